@@ -1,0 +1,100 @@
+"""Runs passes over MLIR text, in the order given, and prints the result.
+
+example:
+  gradlower opt step.mlir --lower-gradients --simplify -o lowered.mlir
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from gradlower.cli.common import add_pass_flags, pass_options
+from gradlower.cli.expectations import unmet_expectations
+from gradlower.errors import Diagnostic, GradlowerError, Source
+from gradlower.formats.files import write_atomically
+from gradlower.formats.mlir import parse_mlir, print_mlir
+from gradlower.passes import rewriting
+from gradlower.passes.options import Options
+from gradlower.passes.verify import verify
+
+_PASSES = {
+    "lower-gradients": rewriting.lower_gradients,
+    "simplify": rewriting.simplify,
+    "legalize-tfl": rewriting.legalize_tfl,
+}
+_SEPARATOR = "// -----\n"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "file", nargs="?", default="-", metavar="FILE", help="the input; standard input by default"
+    )
+    parser.add_argument(
+        "-o", "--output", default="-", metavar="OUT", help="the output; standard output by default"
+    )
+    for name, run in _PASSES.items():
+        summary = (run.__doc__ or "").partition(".")[0]
+        parser.add_argument(
+            f"--{name}",
+            dest="passes",
+            action="append_const",
+            const=name,
+            help=summary[0].lower() + summary[1:],
+        )
+    add_pass_flags(parser)
+    parser.add_argument(
+        "--split-input-file", action="store_true", help="treat the parts between `// -----` lines separately"
+    )
+    parser.add_argument(
+        "--verify-diagnostics", action="store_true", help="match errors with `expected-error` comments"
+    )
+    parser.add_argument(
+        "--print-debuginfo", "--mlir-print-debuginfo", action="store_true", help="print each op's location"
+    )
+
+
+def execute(arguments: Namespace) -> None:
+    is_piped = arguments.file == "-"
+    whole = Source.decode(sys.stdin.buffer.read(), "<stdin>") if is_piped else Source.of(Path(arguments.file))
+    outputs: list[str] = []
+    faults: list[Diagnostic] = []
+    with pass_options(arguments) as options:
+        for source in _parts(whole) if arguments.split_input_file else [whole]:
+            errors: tuple[Diagnostic, ...] = ()
+            try:
+                outputs.append(_optimised(source, arguments, options))
+            except GradlowerError as error:
+                errors = error.diagnostics
+            faults += unmet_expectations(source, errors) if arguments.verify_diagnostics else errors
+    content = _SEPARATOR.join(outputs).encode()
+    if arguments.output == "-":
+        sys.stdout.buffer.write(content)
+        sys.stdout.flush()
+    elif not faults:
+        write_atomically(arguments.output, content)
+    if faults:
+        raise GradlowerError(*faults)
+
+
+def _parts(whole: Source) -> Iterator[Source]:
+    """Each part keeps its line numbers."""
+    lines_before = 0
+    for text in re.split(r"^// -----[ \t]*$", whole.text, flags=re.MULTILINE):
+        yield Source("\n" * lines_before + text, whole.name)
+        lines_before += text.count("\n")
+
+
+def _optimised(source: Source, arguments: Namespace, options: Options) -> str:
+    module = parse_mlir(source, allow_empty=arguments.split_input_file)
+    verify(module)
+    if not arguments.passes and arguments.patterns:
+        rewriting.apply_own_rules(module, options)
+    for name in arguments.passes or ():
+        _PASSES[name](module, options)
+        if options.after_pass:
+            options.after_pass(name, module)
+    return print_mlir(module, arguments.print_debuginfo)

@@ -1,0 +1,42 @@
+"""Evaluates a program with NumPy, before or after lowering.
+
+example:
+  gradlower run step.mlir --inputs in.npz -o out.npz
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from gradlower import api
+from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
+from gradlower.formats.arrays import npz_bytes, read_npz
+from gradlower.formats.files import write_atomically
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("program", type=Path, metavar="PROGRAM", help="an MLIR file")
+    parser.add_argument(
+        "--inputs", type=Path, metavar="IN.npz", help="arrays by argument name, or as arr_0, arr_1, ..."
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="OUT.npz", help="the results, in order; printed by default"
+    )
+    add_signature_flag(parser)
+    add_rule_flags(parser)
+
+
+def execute(arguments: Namespace) -> None:
+    results = api.run(
+        arguments.program,
+        read_npz(arguments.inputs) if arguments.inputs else {},
+        signature=arguments.signature,
+        rules=own_rules(arguments),
+        fast_math=arguments.fast_math,
+    )
+    if arguments.output:
+        write_atomically(arguments.output, npz_bytes(results))
+    else:
+        for name, array in results.items():
+            print(f"{name}: {array.dtype}{list(array.shape)}\n{array}")

@@ -1,0 +1,119 @@
+"""A module's functions: which ones are entry points, and the names of their inputs and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation
+
+from gradlower.dialects.attributes import Kind
+from gradlower.dialects.locations import at_op
+from gradlower.dialects.operation import TableOp
+from gradlower.errors import InputError, suggest
+
+# TensorFlow's own spellings for a signature's key and for the name of an input or output.
+EXPORTED_NAMES = "tf_saved_model.exported_names"
+INDEX_PATH = "tf_saved_model.index_path"
+
+
+def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
+    return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp) and not op.is_declaration}
+
+
+def callees(op: Operation) -> Iterator[str]:
+    """The functions that `op` runs."""
+    if isinstance(op, TableOp):
+        yield from (op.attrs[name] for name, spec in op.row.attributes.items() if spec.kind is Kind.FUNCTION)
+    elif op.name == "func.call":
+        yield op.properties["callee"].root_reference.data  # type: ignore[attr-defined]
+
+
+def reachable(module: ModuleOp, entries: Sequence[FuncOp]) -> list[FuncOp]:
+    """The entries, then every function that they run, in order of first mention."""
+    functions = functions_of(module)
+    found = dict.fromkeys(entries)
+    pending = list(entries)
+    for function in pending:
+        for name in (name for op in function.walk() for name in callees(op)):
+            if (callee := functions.get(name)) and callee not in found:
+                found[callee] = None
+                pending.append(callee)
+    return pending
+
+
+def _text(attribute: Attribute | None) -> str:
+    """A name, or the parts of a path to one."""
+    if isinstance(attribute, ArrayAttr):
+        return "/".join(filter(None, map(_text, attribute.data)))
+    return attribute.data if isinstance(attribute, StringAttr) else ""
+
+
+def is_public(function: FuncOp) -> bool:
+    return _text(function.sym_visibility) in ("", "public")
+
+
+def signature_key(function: FuncOp) -> str:
+    exported = function.attributes.get(EXPORTED_NAMES)
+    return (
+        _text(exported.data[0])
+        if isinstance(exported, ArrayAttr) and exported.data
+        else function.sym_name.data
+    )
+
+
+def entry_points(module: ModuleOp, signature: str | None = None) -> list[FuncOp]:
+    """The function that `signature` names, else the exported ones, else the one public function."""
+    public = [function for function in functions_of(module).values() if is_public(function)]
+    if signature is not None:
+        named = {**functions_of(module), **{signature_key(function): function for function in public}}
+        if signature not in named:
+            listed = ", ".join(map(signature_key, public))
+            raise InputError(
+                f"there is no signature '{signature}' (only {listed}){suggest(signature, named)}"
+            )
+        return [named[signature]]
+    if not public:
+        raise InputError(at_op(module, "the program has no public function"))
+    return [function for function in public if EXPORTED_NAMES in function.attributes] or [_only(public)]
+
+
+def entry_point(module: ModuleOp, signature: str | None = None) -> FuncOp:
+    return _only(entry_points(module, signature))
+
+
+def _only(functions: Sequence[FuncOp]) -> FuncOp:
+    if len(functions) > 1:
+        listed = ", ".join(map(signature_key, functions))
+        raise InputError(
+            at_op(functions[1], f"there are several entry points ({listed}); pick one with --signature")
+        )
+    return functions[0]
+
+
+def _names(count: int, attributes: ArrayAttr[DictionaryAttr] | None, fallback: Sequence[str]) -> list[str]:
+    """Distinct names: the ones that the attributes give, else those of `fallback`."""
+    names: dict[str, None] = {}
+    for index in range(count):
+        given = attributes.data[index].data if attributes else {}
+        name = _text(given.get(INDEX_PATH)) or _text(given.get("tf._user_specified_name")) or fallback[index]
+        while name in names:
+            name = f"{name}_{index}"
+        names[name] = None
+    return list(names)
+
+
+def input_names(function: FuncOp) -> list[str]:
+    fallback = [argument.name_hint or f"arg{argument.index}" for argument in function.args]
+    return _names(len(fallback), function.arg_attrs, fallback)
+
+
+def output_names(function: FuncOp) -> list[str]:
+    count = len(function.function_type.outputs)
+    return _names(count, function.res_attrs, [f"output_{index}" for index in range(count)])
+
+
+def name_attributes(names: Sequence[str]) -> ArrayAttr[DictionaryAttr]:
+    """The `arg_attrs` or `res_attrs` that give these names."""
+    return ArrayAttr([DictionaryAttr({INDEX_PATH: ArrayAttr([StringAttr(name)])}) for name in names])

@@ -1,0 +1,53 @@
+"""From the location that an op carries to a diagnostic that points at the source."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import cast
+
+from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, FusedLoc, IntAttr, NameLoc, StringAttr
+from xdsl.ir import Attribute, Operation
+
+from gradlower.errors import Diagnostic, Location, Source, note
+
+
+class Locator:
+    """Makes the locations of one text. Their file name keeps the text alive, for errors to quote."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._name = StringAttr(source.name)
+        object.__setattr__(self._name, "source", source)
+
+    def at(self, offset: int) -> FileLineColLoc:
+        line, column = self.source.position(offset)
+        return FileLineColLoc(self._name, IntAttr(line), IntAttr(column))
+
+
+def _places(location: Attribute) -> Iterator[Location]:
+    """Innermost first."""
+    match location:
+        case FileLineColLoc() if source := getattr(location.filename, "source", None):
+            yield source.at(location.line.data, location.column.data)
+        case FileLineColLoc():
+            yield Location(location.filename.data, location.line.data, location.column.data)
+        case NameLoc():
+            yield from list(_places(location.location)) or [Location(location.desc.data)]
+        case CallSiteLoc():
+            yield from _places(location.callee)
+            yield from _places(location.caller)
+        case FusedLoc():
+            for part in cast("Iterable[Attribute]", location.locations):
+                yield from _places(part)
+
+
+def location_of(op: Operation) -> Location | None:
+    return next(_places(op.location), None)
+
+
+def at_op(op: Operation, message: str, notes: Iterable[Diagnostic] = ()) -> Diagnostic:
+    """An error at `op`, with the line of the user's own Python where debug locations name one."""
+    places = _places(op.location)
+    first = next(places, None)
+    origin = next((place for place in places if place.line and "-packages" not in place.file), None)
+    return Diagnostic(message, first, (*([note("the op comes from here", origin)] if origin else []), *notes))

@@ -1,0 +1,132 @@
+"""The xDSL operation class of a row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any, ClassVar
+
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
+from xdsl.utils.exceptions import VerifyException
+
+from gradlower.dialects.attributes import REQUIRED, Kind
+from gradlower.dialects.sizes import IllTyped
+from gradlower.dialects.table import Attributes, Effect, Row
+from gradlower.dialects.tensor import Tensor
+from gradlower.errors import plural, suggest
+
+_TRAITS = {
+    Effect.NONE: traits_def(Pure()),
+    Effect.READ: traits_def(MemoryReadEffect()),
+    Effect.WRITE: traits_def(MemoryReadEffect(), MemoryWriteEffect()),
+}
+
+
+class TableOp(Operation):
+    row: ClassVar[Row]
+    _decoded: tuple[dict[str, Attribute], Attributes] | None = None
+
+    def __post_init__(self) -> None:
+        # Older TensorFlow prints properties in the attribute dictionary.
+        for name in [name for name in self.attributes if name in self.row.attributes]:
+            if not self.row.attributes[name].derived:
+                self.properties.setdefault(name, self.attributes.pop(name))
+
+    @property
+    def attrs(self) -> Attributes:
+        """Every attribute of the row as a Python value, defaults and derived ones included."""
+        if self._decoded is None or self._decoded[0] != self.properties:
+            self._decoded = dict(self.properties), self._decode()
+        return self._decoded[1]
+
+    def _decode(self) -> Attributes:
+        row = self.row
+        for name in sorted(self.properties.keys() - row.attributes.keys() - row.hints):
+            raise IllTyped(f"has no attribute '{name}'{suggest(name, row.attributes)}")
+        values = {}
+        for name, spec in row.attributes.items():
+            try:
+                if spec.derived:
+                    values[name] = len(self.results) if spec.kind is Kind.INT else self._result_dtype(name)
+                else:
+                    values[name] = (
+                        spec.decode(self.properties[name]) if name in self.properties else spec.default
+                    )
+            except IllTyped as error:
+                raise IllTyped(f"attribute '{name}' {error}") from None
+            if values[name] is REQUIRED:
+                raise IllTyped(f"needs the attribute '{name}'")
+        return values
+
+    def _result_dtype(self, attribute: str) -> Any:
+        index = next((i for i, slot in enumerate(self.row.results) if slot.element == attribute), 0)
+        return Tensor.of_type(self.results[index].type).dtype if index < len(self.results) else None
+
+    def with_declared(self, inferred: Sequence[Tensor] | None) -> list[Tensor]:
+        """Joins what was inferred about the results with their declared types, which must agree."""
+        if inferred is None:
+            return [Tensor.of_type(result.type) for result in self.results]
+        if len(inferred) != len(self.results):
+            raise IllTyped(f"has {plural(len(inferred), 'result')}, not {len(self.results)}")
+        joined = []
+        for tensor, result in zip(inferred, self.results, strict=True):
+            try:
+                joined.append(
+                    tensor if tensor.type is result.type else tensor.merged(Tensor.of_type(result.type))
+                )
+            except IllTyped:
+                raise IllTyped(f"its result is declared as {result.type} but is {tensor}") from None
+        return joined
+
+    def verify_(self) -> None:
+        try:
+            self.row.slots(len(self.operands))
+            self.attrs  # noqa: B018 (decoding checks them)
+            self.with_declared(self.row.infer([Tensor.of_type(x.type) for x in self.operands], self.attrs))
+        except IllTyped as error:
+            raise VerifyException(f"'{self.name}' {error}") from None
+
+
+@cache
+def op_class(row: Row) -> type[TableOp]:
+    fields = {"name": row.name, "row": row, "traits": _TRAITS[row.effect]}
+    return type(row.name.partition(".")[2] + "Op", (TableOp,), fields)
+
+
+def create_op(
+    row: Row,
+    operands: Sequence[SSAValue],
+    attributes: Attributes,
+    result_types: Sequence[Attribute],
+    location: LocationAttr | None = None,
+) -> TableOp:
+    """A detached op. `attributes` come from `Row.complete`."""
+    properties = {
+        name: spec.encode(attributes[name])
+        for name, spec in sorted(row.attributes.items())
+        if not spec.derived and not (spec.quiet and attributes[name] == spec.default)
+    }
+    op = op_class(row).create(
+        operands=operands, result_types=result_types, properties=properties, location=location
+    )
+    if None not in attributes.values():
+        op._decoded = properties, attributes
+    return op
+
+
+def dialect_of(name: str, rows: Iterable[Row]) -> Dialect:
+    return Dialect(name, [op_class(row) for row in rows], [])
+
+
+def effect_of(op: Operation) -> Effect:
+    """An op that no table describes may do anything."""
+    return op.row.effect if isinstance(op, TableOp) else Effect.WRITE
+
+
+def op_name(op: Operation) -> str:
+    """The name as written, also for an op that no dialect registers."""
+    unregistered = getattr(op, "op_name", None)
+    return unregistered.data if unregistered else op.name

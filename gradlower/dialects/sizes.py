@@ -1,0 +1,174 @@
+"""Sizes that are unknown until run time, kept as products so that equal ones stay recognisable."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from typing import NamedTuple, TypeAlias
+
+_serials = itertools.count()
+
+
+class Unknown(Exception):
+    """The answer depends on something that is not known at compile time."""
+
+
+class IllTyped(Exception):
+    """An op's operands, attributes or results contradict each other."""
+
+
+class Atom(NamedTuple):
+    serial: int
+    # The unknown sizes of arguments are at least 1. One that depends on data may be 0.
+    least: int = 0
+    broadcast_of: frozenset[Size] = frozenset()
+
+
+@lru_cache(maxsize=4096)
+def _named_atom(name: Hashable, least: int = 0, broadcast_of: frozenset[Size] = frozenset()) -> Size:
+    """The same formula gives the same atom."""
+    return Size(1, (Atom(next(_serials), least, broadcast_of),))
+
+
+@dataclass(frozen=True, slots=True)
+class Size:
+    """`factor` times the product of `atoms`. `==` means "known to be equal"."""
+
+    factor: int
+    atoms: tuple[Atom, ...]
+
+    @staticmethod
+    def fresh(least: int = 0) -> Size:
+        return Size(1, (Atom(next(_serials), least),))
+
+    def __repr__(self) -> str:
+        return "?"
+
+    def __mul__(self, other: Dim) -> Dim:
+        factor, atoms = _parts(other)
+        return _product(self.factor * factor, (*self.atoms, *atoms))
+
+    __rmul__ = __mul__
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        factor, atoms = _parts(other)
+        left = Counter(self.atoms)
+        left.subtract(atoms)
+        if self.factor % factor or min(left.values()) < 0:
+            return _named_atom((self, "//", other))
+        return _product(self.factor // factor, tuple(left.elements()))
+
+    def __rfloordiv__(self, other: int) -> Dim:
+        return _named_atom((other, "//", self))
+
+    def __add__(self, other: Dim) -> Dim:
+        factor, atoms = _parts(other)
+        if factor == 0 or atoms == self.atoms:
+            return _product(self.factor + factor, self.atoms)
+        least = 0 if factor > 0 and self.factor > 0 else -1
+        return _named_atom(("+", frozenset((self, other))), least)
+
+    __radd__ = __add__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: int) -> Dim:
+        return -self + other
+
+    def at_least(self, other: Dim) -> bool:
+        """Whether this size is known to be `other` or more."""
+        least = min(atom.least for atom in self.atoms)
+        bounded = isinstance(other, int) and self.factor > 0 and least >= 0
+        return self == other or (bounded and self.factor * least >= _parts(other)[0])
+
+    def __ge__(self, other: Dim) -> bool:
+        if not self.at_least(other):
+            raise Unknown("a size is not known until run time")
+        return True
+
+    def __gt__(self, other: Dim) -> bool:
+        return self != other and self >= other + 1
+
+    def __le__(self, other: Dim) -> bool:
+        return not self > other
+
+    def __lt__(self, other: Dim) -> bool:
+        return not self >= other
+
+    def __index__(self) -> int:
+        raise Unknown("a size is not known until run time")
+
+
+Dim: TypeAlias = int | Size
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def _parts(dim: Dim) -> tuple[int, tuple[Atom, ...]]:
+    return (dim.factor, dim.atoms) if isinstance(dim, Size) else (int(dim), ())
+
+
+def _product(factor: int, atoms: tuple[Atom, ...]) -> Dim:
+    return Size(factor, tuple(sorted(atoms))) if factor and atoms else factor
+
+
+def product(dims: Sequence[Dim]) -> Dim:
+    total: Dim = 1
+    for dim in dims:
+        total = total * dim
+    return total
+
+
+def same_size(first: Dim, second: Dim) -> Dim:
+    """The better known of two sizes that must be equal."""
+    if isinstance(second, Size):
+        return first
+    if isinstance(first, int) and first != second:
+        raise IllTyped(f"sizes {first} and {second} must be equal")
+    return second
+
+
+def same_shape(first: Sequence[Dim], second: Sequence[Dim]) -> Shape:
+    """The better known of two shapes that must be equal, axis by axis."""
+    try:
+        return tuple(same_size(*pair) for pair in zip(first, second, strict=True))
+    except (IllTyped, ValueError):
+        raise IllTyped(f"shapes {list(first)} and {list(second)} must be equal") from None
+
+
+def _broadcast_size(first: Dim, second: Dim) -> Dim:
+    if first == second or second == 1:
+        return first
+    if first == 1:
+        return second
+    if isinstance(first, int) or isinstance(second, int):
+        return same_size(first, second)
+    # Either may turn out to be 1, so neither stands for the result.
+    members = _broadcast_members(first) | _broadcast_members(second)
+    return _named_atom(members, int(first.at_least(1) and second.at_least(1)), members)
+
+
+def _broadcast_members(size: Size) -> frozenset[Size]:
+    is_atom = size.factor == 1 and len(size.atoms) == 1
+    return (is_atom and size.atoms[0].broadcast_of) or frozenset((size,))
+
+
+def broadcast_shapes(*shapes: Sequence[Dim]) -> Shape:
+    columns = itertools.zip_longest(*map(reversed, shapes), fillvalue=1)
+    try:
+        return tuple(reduce(_broadcast_size, column) for column in columns)[::-1]
+    except IllTyped:
+        raise IllTyped(f"shapes {' and '.join(str(list(s)) for s in shapes)} do not broadcast") from None
+
+
+def axis_index(axis: int, rank: int) -> int:
+    """An axis counted from the front, however it was given."""
+    if not -rank <= axis < rank:
+        raise IllTyped(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank

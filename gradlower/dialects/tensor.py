@@ -1,0 +1,130 @@
+"""What is known about a tensor at compile time, and how that maps to and from an MLIR type."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, TensorType, UnrankedTensorType
+from xdsl.ir import Attribute
+
+from gradlower.dialects.dtypes import ABSENT, Array, DType, dtype_of_attribute, dtype_of_numpy
+from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, Unknown, product, same_shape
+from gradlower.dialects.tf_type import HandleType
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Tensor:
+    dtype: DType
+    shape: Shape | None = None
+    # A constant, or an object array for shape arithmetic: ints, Sizes, and None where nothing is known.
+    value: Array | None = None
+    # What a resource or a variant contains.
+    holds: Tensor | None = None
+
+    def __repr__(self) -> str:
+        return str(self.type)
+
+    @staticmethod
+    def of(array: Array) -> Tensor:
+        dtype = dtype_of_numpy(array.dtype)
+        if dtype is None:
+            raise IllTyped(f"there are no tensors of {array.dtype}")
+        return Tensor(dtype, array.shape, array)
+
+    @staticmethod
+    def of_sizes(sizes: Any, dtype: DType) -> Tensor:
+        """An integer tensor whose elements may be unknown sizes."""
+        array = np.array(sizes, object)
+        is_constant = not any(size is None or isinstance(size, Size) for size in array.flat)
+        return Tensor(dtype, array.shape, array.astype(dtype.numpy) if is_constant else array)
+
+    @staticmethod
+    def of_type(type: Attribute, least_size: int = 0) -> Tensor:
+        if not isinstance(type, TensorType | UnrankedTensorType):
+            return (
+                Tensor(ABSENT) if type == ABSENT.attribute else Tensor(dtype_of_attribute(ArrayAttr([type])))
+            )
+        element, holds, shape = type.element_type, None, None
+        if isinstance(element, HandleType) and len(element.subtypes) == 1:
+            holds = Tensor.of_type(element.subtypes.data[0])
+        if isinstance(type, TensorType):
+            shape = tuple(Size.fresh(least_size) if n == DYNAMIC_INDEX else n for n in type.get_shape())
+        return Tensor(dtype_of_attribute(element), shape, holds=holds)
+
+    @property
+    def type(self) -> Attribute:
+        shape = self.shape and tuple(DYNAMIC_INDEX if isinstance(n, Size) else n for n in self.shape)
+        return _mlir_type(self.dtype, shape, self.holds.type if self.holds else None)
+
+    @property
+    def dims(self) -> Shape:
+        if self.shape is None:
+            raise Unknown("a tensor's rank is not known")
+        return self.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.dims)
+
+    @property
+    def is_static(self) -> bool:
+        return self.shape is not None and Size not in map(type, self.shape)
+
+    @property
+    def constant(self) -> Array | None:
+        return None if self.value is None or self.value.dtype.hasobject else self.value
+
+    @property
+    def array(self) -> Array:
+        if (constant := self.constant) is None:
+            raise Unknown("a tensor that must be a constant is computed at run time")
+        return constant
+
+    @property
+    def ints(self) -> list[int]:
+        """The elements of a constant, flattened."""
+        return list(map(int, self.array.flat))
+
+    @property
+    def integer(self) -> int:
+        if len(ints := self.ints) != 1:
+            raise IllTyped(f"expected one number, not {ints}")
+        return ints[0]
+
+    @property
+    def sizes(self) -> list[Dim]:
+        """The elements of a shape operand, flattened, with a new Size for each one that is not known."""
+        if self.value is not None:
+            return [Size.fresh() if size is None else size for size in self.value.ravel().tolist()]
+        if not self.is_static or (count := int(product(self.dims))) > MAX_RANK * 2:
+            raise Unknown("a shape's length is not known")
+        return [Size.fresh() for _ in range(count)]
+
+    def merged(self, other: Tensor) -> Tensor:
+        """All that two descriptions of one tensor say. Where they agree, this very object."""
+        if self.dtype is not other.dtype:
+            raise IllTyped(f"element types {self.dtype} and {other.dtype} must be equal")
+        shape, holds = self.shape, self.holds or other.holds
+        if other.shape is not None and other.shape != shape:
+            shape = other.shape if shape is None else same_shape(shape, other.shape)
+        if self.holds and other.holds:
+            holds = self.holds.merged(other.holds)
+        if shape == self.shape and holds is self.holds:
+            return self
+        return Tensor(self.dtype, shape, self.value, holds)
+
+
+MAX_RANK = 32
+
+
+@lru_cache(maxsize=4096)
+def _mlir_type(dtype: DType, shape: tuple[int, ...] | None, holds: Attribute | None) -> Attribute:
+    if dtype is ABSENT:
+        return dtype.attribute
+    if isinstance(dtype.attribute, ArrayAttr):  # Not a tensor at all: `of_type` wrapped it.
+        return dtype.attribute.data[0]  # type: ignore[no-any-return]
+    element = dtype.attribute if holds is None else type(dtype.attribute)(ArrayAttr([holds]))  # type: ignore[call-arg]
+    return UnrankedTensorType(element) if shape is None else TensorType(element, shape)

@@ -1,0 +1,114 @@
+"""Ops that work on each element by itself."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from gradlower.dialects.dtypes import ANY, COMPLEX, FLOAT, INEXACT, NUMBER, REAL, Array, DType
+from gradlower.dialects.sizes import Shape, broadcast_shapes, same_shape
+from gradlower.dialects.table import Row, op
+from gradlower.dialects.tensor import Tensor
+
+Kernel = Callable[..., Any] | None
+
+
+def broadcast(*operands: Tensor) -> Shape:
+    shapes = [operand.dims for operand in operands]
+    return shapes[0] if shapes.count(shapes[0]) == len(shapes) else broadcast_shapes(*shapes)
+
+
+def common_shape(*operands: Tensor) -> Shape | None:
+    ranked = [operand.shape for operand in operands if operand.shape is not None]
+    return reduce(same_shape, ranked) if ranked else None
+
+
+def unary(names: str, kernel: Kernel = None, takes: frozenset[str] = INEXACT, **attributes: Any) -> list[Row]:
+    return op(names, "x -> T", common_shape, kernel, takes=takes, families="unary", **attributes)
+
+
+def binary(
+    names: str, kernel: Kernel = None, takes: frozenset[str] = NUMBER, families: str = ""
+) -> list[Row]:
+    return op(names, "x, y -> T", broadcast, kernel, takes=takes, families=f"binary {families}")
+
+
+def comparison(name: str, kernel: Kernel, takes: frozenset[str] = REAL) -> list[Row]:
+    return op(name, "x, y -> bool", broadcast, kernel, takes=takes, families="binary")
+
+
+def _nonzero_divisor(y: Array) -> Array:
+    if y.dtype.kind in "iu" and not y.all():
+        raise ZeroDivisionError("integer division by zero")
+    return y
+
+
+def _divide(x: Array, y: Array) -> Any:
+    """Integers round towards zero."""
+    return (x - np.fmod(x, _nonzero_divisor(y))) // y if x.dtype.kind in "iu" else x / y
+
+
+def _floor_divide(x: Array, y: Array) -> Any:
+    return np.floor(x / y) if x.dtype.kind == "f" else x // _nonzero_divisor(y)
+
+
+def _sigmoid(x: Array) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def _cast(x: Array, DstT: DType) -> Array:
+    return x.real if x.dtype.kind == "c" and DstT.kind != "complex" else x
+
+
+def _select_shape(condition: Tensor, x: Tensor, y: Tensor) -> Shape | None:
+    """The condition is a scalar, or has the branches' shape, or picks whole rows."""
+    shape = common_shape(x, y)
+    if shape is None or not condition.shape:
+        return shape
+    return same_shape(shape, condition.shape + shape[1:] if condition.rank == 1 else condition.shape)
+
+
+TABLE = [
+    unary("Neg", np.negative, NUMBER),
+    unary("Abs", np.abs, REAL),
+    unary("Sign", np.sign, NUMBER),
+    unary("Conj", np.conj, COMPLEX),
+    unary("Floor", np.floor, FLOAT),
+    unary("Ceil", np.ceil, FLOAT),
+    unary("Round", np.round, REAL),
+    unary("Sqrt", np.sqrt),
+    unary("Rsqrt", lambda x: 1 / np.sqrt(x)),
+    unary("Exp", np.exp),
+    unary("Expm1", np.expm1),
+    unary("Log", np.log),
+    unary("Log1p", np.log1p),
+    unary("Sin", np.sin),
+    unary("Cos", np.cos),
+    unary("Tanh", np.tanh),
+    unary("Sigmoid", _sigmoid),
+    unary("Square Reciprocal Inv", takes=NUMBER),
+    op("LogicalNot", "x:bool -> bool", common_shape, np.logical_not, families="unary"),
+    op("Cast", "x -> DstT", common_shape, _cast, families="sizes", Truncate=False),
+    binary("AddV2", np.add, families="commutative sizes"),
+    binary("Sub", np.subtract, families="sizes"),
+    binary("Mul", np.multiply, families="commutative sizes"),
+    binary("Div", _divide),
+    binary("FloorDiv", _floor_divide, REAL, "sizes"),
+    binary("FloorMod", lambda x, y: x % _nonzero_divisor(y), REAL),
+    binary("Pow", np.power),
+    binary("Maximum", np.maximum, REAL, "commutative sizes"),
+    binary("Minimum", np.minimum, REAL, "commutative sizes"),
+    binary("Add RealDiv SquaredDifference"),
+    comparison("Equal", np.equal, ANY),
+    comparison("NotEqual", np.not_equal, ANY),
+    comparison("Less", np.less),
+    comparison("LessEqual", np.less_equal),
+    comparison("Greater", np.greater),
+    comparison("GreaterEqual", np.greater_equal),
+    op("LogicalAnd", "x:bool, y:bool -> bool", broadcast, np.logical_and, families="binary commutative"),
+    op("LogicalOr", "x:bool, y:bool -> bool", broadcast, np.logical_or, families="binary commutative"),
+    op("SelectV2", "condition:bool, x, y -> T", broadcast, np.where),
+    op("Select", "condition:bool, x, y -> T", _select_shape),
+    op("AddN", "*terms -> T", lambda terms: common_shape(*terms)),
+]

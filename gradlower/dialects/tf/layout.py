@@ -1,0 +1,174 @@
+"""Constants, shapes, and ops that rearrange or repeat whole tensors."""
+
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from gradlower.dialects.attributes import Kind
+from gradlower.dialects.dtypes import I32, REAL, Array, DType
+from gradlower.dialects.sizes import (
+    Dim,
+    IllTyped,
+    Shape,
+    Size,
+    Unknown,
+    axis_index,
+    broadcast_shapes,
+    product,
+    same_shape,
+    same_size,
+)
+from gradlower.dialects.table import op
+from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tf.elementwise import common_shape
+
+
+def with_size(shape: Shape, axis: int, *sizes: Dim) -> Shape:
+    """`shape` with `sizes` in the place of one axis."""
+    axis = axis_index(axis, len(shape))
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
+
+
+def with_new_axis(shape: Shape, axis: int, size: Dim) -> Shape:
+    axis = axis_index(axis, len(shape) + 1)
+    return (*shape[:axis], size, *shape[axis:])
+
+
+def _shape_of(x: Tensor, out_type: DType) -> Tensor:
+    return Tensor(out_type, (Size.fresh(),)) if x.shape is None else Tensor.of_sizes(x.shape, out_type)
+
+
+def _reshaped(x: Tensor, shape: Tensor) -> Shape:
+    sizes = shape.sizes
+    if sizes.count(-1) > 1:
+        raise IllTyped(f"the shape {sizes} has more than one -1")
+    total = Size.fresh() if x.shape is None else product(x.shape)
+    unknown = [i for i, size in enumerate(sizes) if size == -1 or isinstance(size, Size)]
+    if open_axes := [i for i in unknown if sizes[i] == -1 or (len(unknown) == 1 and isinstance(total, int))]:
+        rest = product(sizes[: open_axes[0]] + sizes[open_axes[0] + 1 :])
+        sizes[open_axes[0]] = total // rest if rest != 0 else total if total == 0 else Size.fresh()
+    if isinstance(total, int) and isinstance(wanted := product(sizes), int) and wanted != total:
+        raise IllTyped(f"cannot reshape {x} to {shape.sizes}")
+    return tuple(sizes)
+
+
+def _transposed(x: Tensor, permutation: Tensor) -> Shape:
+    if x.shape is None or permutation.constant is None:
+        return tuple(Size.fresh() for _ in (permutation.sizes if x.shape is None else x.shape))
+    if sorted(axis_index(axis, x.rank) for axis in permutation.ints) != list(range(x.rank)):
+        raise IllTyped(f"{permutation.ints} is not a permutation of {x.rank} axes")
+    return tuple(x.shape[axis] for axis in permutation.ints)
+
+
+def _broadcast_to(x: Tensor, shape: Tensor) -> Shape:
+    sizes = shape.sizes
+    if x.shape is None:
+        return tuple(sizes)
+    widest = broadcast_shapes(x.shape, sizes)
+    if len(widest) > len(sizes) or any(
+        a == 1 and isinstance(b, int) and b != 1 for a, b in zip(sizes, widest, strict=True)
+    ):
+        raise IllTyped(f"cannot broadcast {x} to {sizes}")
+    return tuple(b if isinstance(b, int) else a for a, b in zip(sizes, widest, strict=True))
+
+
+def _squeezed(x: Tensor, squeeze_dims: tuple[int, ...]) -> Shape:
+    if not squeeze_dims and not x.is_static:
+        raise Unknown("an unknown size may turn out to be 1")
+    axes = {axis_index(axis, x.rank) for axis in squeeze_dims} or {i for i, n in enumerate(x.dims) if n == 1}
+    for axis in axes:
+        same_size(x.dims[axis], 1)
+    return tuple(size for i, size in enumerate(x.dims) if i not in axes)
+
+
+def _concatenated(parts: list[Tensor], axis: Tensor) -> Shape:
+    rest = reduce(same_shape, (with_size(part.dims, axis.integer, Size.fresh()) for part in parts))
+    return with_size(rest, axis.integer, sum(part.dims[axis.integer] for part in parts))
+
+
+def _packed(parts: list[Tensor], axis: int) -> Shape | None:
+    shape = common_shape(*parts)
+    return None if shape is None else with_new_axis(shape, axis, len(parts))
+
+
+def _range_shape(start: Tensor, limit: Tensor, delta: Tensor) -> Shape:
+    if any(x.value is None for x in (start, limit, delta)):
+        return (Size.fresh(),)
+    if limit.constant is None or start.constant is None or delta.constant is None:
+        return (limit.sizes[0] if (start.sizes, delta.sizes) == ([0], [1]) else Size.fresh(),)
+    return (_range_length(start.array, limit.array, delta.array),)
+
+
+def _range_length(start: Array, limit: Array, delta: Array) -> int:
+    if delta == 0 or not np.isfinite(length := (limit - start) / delta) or length < 0:
+        raise IllTyped(f"there is no range from {start} to {limit} in steps of {delta}")
+    return math.ceil(float(length))
+
+
+def _range(start: Array, limit: Array, delta: Array) -> Any:
+    return start + np.arange(_range_length(start, limit, delta), dtype=start.dtype) * delta
+
+
+TABLE = [
+    op("Const", "-> any", lambda value: [value], lambda value: value.array, value=Kind.TENSOR),
+    op("Identity", "x -> T", lambda x: x, lambda x: x),
+    op("StopGradient Snapshot", "x -> T", lambda x: x),
+    op("PreventGradient", "x -> T", lambda x: x, message=""),
+    op("IdentityN", "*xs:any -> *", lambda xs: xs),
+    op("NoOp", "->", None),
+    op("Shape", "x -> out_type", _shape_of, lambda x: np.array(x.shape, np.int64), out_type=I32),
+    op(
+        "ShapeN",
+        "*xs -> out_type*xs",
+        lambda xs, out_type: [_shape_of(x, out_type) for x in xs],
+        out_type=I32,
+    ),
+    op(
+        "Size",
+        "x -> out_type",
+        lambda x, out_type: () if x.shape is None else Tensor.of_sizes(product(x.shape), out_type),
+        out_type=I32,
+    ),
+    op("Rank", "x -> i32", lambda x: () if x.shape is None else Tensor.of_sizes(x.rank, I32)),
+    op(
+        "Reshape",
+        "x, shape:int -> T",
+        _reshaped,
+        lambda x, shape: x.reshape(shape.tolist()),
+        families="sizes",
+    ),
+    op("ExpandDims", "x, axis:int -> T", lambda x, axis: with_new_axis(x.dims, axis.integer, 1)),
+    op("Squeeze", "x -> T", _squeezed, squeeze_dims=()),
+    op(
+        "Transpose",
+        "x, permutation:int -> T",
+        _transposed,
+        lambda x, order: x.transpose(order.tolist()),
+        families="sizes",
+    ),
+    op(
+        "BroadcastTo",
+        "x, shape:int -> T",
+        _broadcast_to,
+        lambda x, shape: np.broadcast_to(x, shape.tolist()),
+        families="sizes",
+    ),
+    op("Fill", "shape:int, value -> T", lambda shape, value: shape.sizes),
+    op("ZerosLike OnesLike", "x -> T", lambda x: Tensor(x.dtype, x.shape, holds=x.holds)),
+    op(
+        "Tile",
+        "x, multiples:int -> T",
+        lambda x, multiples: [a * b for a, b in zip(x.dims, multiples.sizes, strict=True)],
+    ),
+    op(
+        "ConcatV2",
+        "*parts, axis:int -> T",
+        _concatenated,
+        lambda parts, axis: np.concatenate(parts, axis.item()),
+        families="sizes",
+    ),
+    op("Pack", "*parts -> T", _packed, axis=0),
+    op("Range", "start, limit, delta -> T", _range_shape, _range, takes=REAL),
+]

@@ -1,0 +1,145 @@
+"""Ops that cut a regular part out of a tensor, or put a border around it."""
+
+from types import EllipsisType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gradlower.dialects.dtypes import Array
+from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, axis_index, same_size
+from gradlower.dialects.table import op
+from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tf.layout import with_size
+
+Subscript: TypeAlias = Dim | slice | EllipsisType | None
+SLICE_MASKS: dict[str, Any] = dict.fromkeys(
+    ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), 0
+)
+
+
+def subscripts(
+    rank: int, begin: list[Dim], end: list[Dim], strides: list[Dim], **masks: int
+) -> list[Subscript]:
+    """A StridedSlice as NumPy writes it, with the ellipsis spelt out."""
+    entries: list[Subscript] = []
+    for i, (first, last, step) in enumerate(zip(begin, end, strides, strict=True)):
+        flags = {name.removesuffix("_mask") for name in SLICE_MASKS if masks.get(name, 0) >> i & 1}
+        if "ellipsis" in flags:
+            entries.append(...)
+        elif "new_axis" in flags:
+            entries.append(None)
+        elif "shrink_axis" in flags:
+            entries.append(first)
+        else:
+            entries.append(slice(None if "begin" in flags else first, None if "end" in flags else last, step))
+    spare = rank - sum(entry is not None and entry is not ... for entry in entries)
+    if spare < 0 or entries.count(...) > 1:
+        raise IllTyped(f"its subscripts do not fit a tensor of rank {rank}")
+    at = entries.index(...) if ... in entries else len(entries)
+    return [*entries[:at], *[slice(None, None, 1)] * spare, *entries[at + 1 :]]
+
+
+def _slice_length(size: Dim, part: slice) -> Dim:
+    if part.step == 1 and part.start in (None, 0) and part.stop in (None, size):
+        return size
+    if part == slice(None, None, -1):
+        return size
+    if any(isinstance(x, Size) for x in (size, part.start, part.stop, part.step)):
+        return Size.fresh()
+    return len(range(size)[part])
+
+
+def strided_shape(shape: Shape, entries: list[Subscript]) -> Shape:
+    sizes = iter(shape)
+    result: list[Dim] = []
+    for entry in entries:
+        size = 1 if entry is None else next(sizes)
+        if entry is None or isinstance(entry, slice):
+            result.append(_slice_length(size, entry) if entry else 1)
+        elif isinstance(size, int) and isinstance(entry, int) and not -size <= entry < size:
+            raise IllTyped(f"index {entry} is out of range for size {size}")
+    return tuple(result)
+
+
+def _strided_slice_shape(x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, **masks: int) -> Shape:
+    return strided_shape(x.dims, subscripts(x.rank, begin.sizes, end.sizes, strides.sizes, **masks))
+
+
+def _strided_slice(x: Array, begin: Array, end: Array, strides: Array, **masks: int) -> Any:
+    return x[(*subscripts(x.ndim, begin.tolist(), end.tolist(), strides.tolist(), **masks), ...)]
+
+
+def _slice_extents(shape: Shape, begin: list[Dim], sizes: list[Dim]) -> Shape:
+    extents = []
+    for whole, first, size in zip(shape, begin, sizes, strict=True):
+        extents.append(whole - first if size == -1 else size)
+        slack = whole - first - extents[-1]
+        if any(isinstance(margin, int) and margin < 0 for margin in (first, slack, extents[-1])):
+            raise IllTyped(f"a slice of {sizes} at {begin} does not fit in {list(shape)}")
+    return tuple(extents)
+
+
+def _slice(x: Array, begin: Array, sizes: Array) -> Any:
+    extents = _slice_extents(x.shape, begin.tolist(), sizes.tolist())
+    return x[tuple(slice(first, first + size) for first, size in zip(begin.tolist(), extents, strict=True))]
+
+
+def padded_shape(x: Tensor, paddings: Tensor, *fill: Tensor) -> Shape:
+    amounts = paddings.sizes
+    if len(amounts) != 2 * x.rank or any(isinstance(amount, int) and amount < 0 for amount in amounts):
+        raise IllTyped(f"needs two paddings of 0 or more for each of {x.rank} axes, not {amounts}")
+    return tuple(size + amounts[2 * i] + amounts[2 * i + 1] for i, size in enumerate(x.dims))
+
+
+def _pad(x: Array, paddings: Array, fill: Array) -> Array:
+    return np.pad(x, paddings, constant_values=fill) if x.ndim else x
+
+
+def _split_shapes(axis: Tensor, x: Tensor, num_split: int) -> list[Shape]:
+    size = x.dims[axis_index(axis.integer, x.rank)]
+    if isinstance(size, int) and size % num_split:
+        raise IllTyped(f"cannot split {size} into {num_split} equal parts")
+    return [with_size(x.dims, axis.integer, size // num_split)] * num_split
+
+
+def _uneven_split_shapes(x: Tensor, sizes: Tensor, axis: Tensor) -> list[Shape]:
+    whole, given = x.dims[axis_index(axis.integer, x.rank)], sizes.sizes
+    parts = [whole - sum(given) - 1 if size == -1 else size for size in given]
+    same_size(whole, sum(parts))
+    return [with_size(x.dims, axis.integer, size) for size in parts]
+
+
+def _unpacked_shapes(x: Tensor, axis: int, num: int) -> list[Shape]:
+    same_size(x.dims[axis_index(axis, x.rank)], num)
+    return [with_size(x.dims, axis)] * num
+
+
+TABLE = [
+    op(
+        "Slice",
+        "x, begin:int, size:int -> T",
+        lambda x, begin, size: _slice_extents(x.dims, begin.sizes, size.sizes),
+        _slice,
+        families="sizes",
+    ),
+    op(
+        "StridedSlice",
+        "x, begin:int, end:int, strides:int -> T",
+        _strided_slice_shape,
+        _strided_slice,
+        families="sizes",
+        **SLICE_MASKS,
+    ),
+    op("PadV2", "x, paddings:int, fill -> T", padded_shape, _pad),
+    op("Pad", "x, paddings:int -> T", padded_shape),
+    op(
+        "ReverseV2",
+        "x, axes:int -> T",
+        lambda x, axes: x.shape,
+        lambda x, axes: np.flip(x, axes.tolist()),
+        families="sizes",
+    ),
+    op("Split", "axis:int, x -> T*num_split", _split_shapes),
+    op("SplitV", "x, sizes:int, axis:int -> T*num_split", _uneven_split_shapes),
+    op("Unpack", "x -> T*num", _unpacked_shapes, axis=0),
+]

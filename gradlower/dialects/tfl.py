@@ -1,0 +1,145 @@
+"""The `tfl` dialect: LiteRT's builtin ops and their options, read from its schema.
+
+The schema says nothing of operands or result types. A builtin gets those, and its meaning, from the rule in
+patterns/tfl/ that raises it to `tf` ops.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ai_edge_litert import schema_py_generated as schema
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Dialect
+
+from gradlower.dialects.attributes import AttributeSpec, Kind
+from gradlower.dialects.dtypes import ABSENT
+from gradlower.dialects.operation import dialect_of
+from gradlower.dialects.table import Effect, Row, Slot
+from gradlower.dialects.tensor import Tensor
+
+
+def enum_names(enum: type) -> dict[int, str]:
+    return {value: name for name, value in vars(enum).items() if isinstance(value, int) and name[0] != "_"}
+
+
+# The schema does not link ops to option tables. These are the ones whose names differ.
+_SHARED_OPTIONS = {
+    "Pool2DOptions": "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D",
+    "ReducerOptions": "MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM",
+    "MaximumMinimumOptions": "MAXIMUM MINIMUM",
+    "Conv3DOptions": "CONV_3D_TRANSPOSE",
+    "L2NormOptions": "L2_NORMALIZATION",
+    "RandomOptions": "MULTINOMIAL RANDOM_STANDARD_NORMAL RANDOM_UNIFORM",
+    "SequenceRNNOptions": "UNIDIRECTIONAL_SEQUENCE_RNN",
+}
+_ENUM_OPTIONS = {
+    "fused_activation_function": schema.ActivationFunctionType,
+    "mode": schema.MirrorPadMode,
+    "padding": schema.Padding,
+    "weights_format": schema.FullyConnectedOptionsWeightsFormat,
+}
+# Where LiteRT's converter spells an option differently in MLIR.
+_RENAMED = {
+    "init_subgraph_index": "session_init_function",
+    "cond_subgraph_index": "cond",
+    "body_subgraph_index": "body",
+    "then_subgraph_index": "then_branch",
+    "else_subgraph_index": "else_branch",
+}
+# Options that it leaves out of MLIR, because only quantised kernels read them or an operand repeats them.
+_HINTS = frozenset({"pot_scale_int16", "quantized_bias_type", "new_shape", "in_data_type", "out_data_type"})
+_RESULT_TYPE_OPTIONS = ("out_type", "output_type")
+_EFFECTS = {
+    Effect.READ: "READ_VARIABLE",
+    Effect.WRITE: "ASSIGN_VARIABLE CALL CALL_ONCE CUSTOM DELEGATE HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT "
+    "HASHTABLE_SIZE IF WHILE MULTINOMIAL RANDOM_STANDARD_NORMAL RANDOM_UNIFORM LSTM RNN SVDF "
+    "BIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN UNIDIRECTIONAL_SEQUENCE_LSTM "
+    "UNIDIRECTIONAL_SEQUENCE_RNN",
+}
+
+
+@dataclass(frozen=True)
+class Option:
+    """How an attribute is stored: the field of the options table, and the enum that numbers its strings."""
+
+    field: str
+    enum: type | None = None
+
+
+@dataclass(frozen=True)
+class Builtin:
+    code: int
+    table: str | None
+    options: dict[str, Option]
+
+
+def _table_of(builtin: str) -> str | None:
+    shared = next((table for table, users in _SHARED_OPTIONS.items() if builtin in users.split()), None)
+    return shared or _TABLES.get(builtin.replace("_", "").lower() + "options")
+
+
+def _spec(name: str, default: Any) -> AttributeSpec:
+    if name in _RESULT_TYPE_OPTIONS:
+        return AttributeSpec(Kind.DTYPE, None, derived=True)
+    if name in _ENUM_OPTIONS and default is not None:
+        names = enum_names(_ENUM_OPTIONS[name])
+        return AttributeSpec(Kind.STRING, names[default], tuple(names.values()))
+    if name in _RENAMED.values():
+        return AttributeSpec(Kind.FUNCTION)
+    if name in ("container", "shared_name"):
+        return AttributeSpec.of("")
+    if default is None:  # Vectors, strings and tables all start out as None.
+        is_ints = name == "squeeze_dims"
+        return AttributeSpec(Kind.INTS, ()) if is_ints else AttributeSpec(Kind.RAW, None, quiet=True)
+    return replace(AttributeSpec.of(default), int_width=64 if name.startswith("seed") else 32)
+
+
+def _declare(builtin: str, code: int) -> tuple[Row, Builtin]:
+    table = _table_of(builtin)
+    attributes, options = {}, {}
+    for field, default in vars(getattr(schema, f"{table}T")()).items() if table else ():
+        snake_case = re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), field)
+        if (name := _RENAMED.get(snake_case, snake_case)) not in _HINTS:
+            attributes[name] = _spec(name, default)
+            options[name] = Option(field, _ENUM_OPTIONS[name] if attributes[name].choices else None)
+    if builtin == "CAST":
+        attributes["out_type"] = _spec("out_type", None)
+    if builtin == "CUSTOM":
+        attributes = {
+            "custom_code": AttributeSpec(Kind.STRING),
+            "custom_option": _spec("custom_option", None),
+        }
+    effect = next((effect for effect, ops in _EFFECTS.items() if builtin in ops.split()), Effect.NONE)
+    operands, results = (Slot("operands", "any", True),), (Slot("", "any", True),)
+    row = Row(f"tfl.{builtin.lower()}", operands, results, attributes, effect=effect, hints=_HINTS)
+    return row, Builtin(code, table, options)
+
+
+_TABLES = {
+    name.lower(): name
+    for union in (schema.BuiltinOptions, schema.BuiltinOptions2)
+    for name in enum_names(union).values()
+}
+BUILTINS = dict(_declare(name, code) for code, name in enum_names(schema.BuiltinOperator).items())
+
+# In a file these two are no ops: one is a tensor with a buffer, the other the tensor index -1.
+_ONE_RESULT = (Slot("", "any"),)
+CONSTANT = Row(
+    "tfl.pseudo_const", (), _ONE_RESULT, {"value": AttributeSpec(Kind.TENSOR)}, shape=lambda value: [value]
+)
+NO_VALUE = Row(
+    "tfl.no_value",
+    (),
+    _ONE_RESULT,
+    {"value": AttributeSpec(Kind.RAW, UnitAttr())},
+    shape=lambda: [Tensor(ABSENT)],
+)
+
+ROWS = {row.name: row for row in (*BUILTINS, CONSTANT, NO_VALUE)}
+
+
+def dialect() -> Dialect:
+    return dialect_of("tfl", ROWS.values())

@@ -1,0 +1,138 @@
+"""MLIR text in and out."""
+
+from __future__ import annotations
+
+import io
+import re
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    Builtin,
+    DenseIntOrFPElementsAttr,
+    FusedLoc,
+    LocationAttr,
+    ModuleOp,
+    NoneAttr,
+    UnknownLoc,
+)
+from xdsl.dialects.func import Func
+from xdsl.ir import Attribute, Operation
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from gradlower.dialects import DIALECTS
+from gradlower.dialects.attributes import OpaqueElements, decode_dense, encode_dense
+from gradlower.dialects.locations import Locator
+from gradlower.dialects.sizes import IllTyped
+from gradlower.dialects.tensor import Tensor
+from gradlower.errors import Diagnostic, InputError, Source
+from gradlower.formats.dense import dense_text, parse_dense
+
+_LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.]+)\s*=\s*(?=loc\()", re.MULTILINE)
+_DENSE_BODY = re.compile(r'<((?:"[^"\\]*+(?:\\.[^"\\]*+)*+"|[^">]++)*+)>')
+
+
+def new_context() -> Context:
+    """An xDSL context that knows `func`, `tf` and `tfl`, and lets other ops through."""
+    context = Context(allow_unregistered=True)
+    context.load_dialect(Builtin)
+    context.load_dialect(Func)
+    for name, load in DIALECTS.items():
+        context.register_dialect(name, load)
+    return context
+
+
+class _Parser(Parser):
+    """Adds what TensorFlow's output needs: positions, late aliases and exact constants."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(new_context(), source.text, source.name)
+        self._locator = Locator(source)
+        self._alias_offsets = {match[1]: match.end() for match in _LOCATION_ALIAS.finditer(source.text)}
+
+    def parse_operation(self) -> Operation:
+        here = self._locator.at(self.pos)
+        op = super().parse_operation()
+        given = op.location
+        op.location = (
+            here if isinstance(given, UnknownLoc) else FusedLoc(ArrayAttr([here, given]), NoneAttr())
+        )
+        return op
+
+    def _parse_location(self) -> LocationAttr:
+        token = self._current_token
+        if token.text in self._alias_offsets and token.text not in self.attribute_aliases:
+            self._resume_from(self._alias_offsets.pop(token.text))
+            self.attribute_aliases[token.text] = self.parse_attribute()
+            self._resume_from(token.span.start)
+        return super()._parse_location()
+
+    def _parse_alias_def(self) -> None:
+        self.attribute_aliases.pop(self._current_token.text, None)  # It may have been read ahead.
+        super()._parse_alias_def()  # type: ignore[no-untyped-call]
+
+    def _parse_builtin_dense_attr(self) -> Any:
+        start = self.pos
+        if not (body := _DENSE_BODY.match(self._locator.source.text, start)):
+            self.raise_error("expected <...> after 'dense'")
+        self._resume_from(body.end())
+        self.parse_punctuation(":", " after a dense literal")
+        type = self.parse_type()
+        declared = Tensor.of_type(type)
+        if not declared.dtype.is_numeric:
+            return OpaqueElements(body[1], type)
+        if not declared.is_static:
+            self.raise_error("a dense literal needs a static shape", start)
+        try:
+            return encode_dense(parse_dense(body[1], declared.dtype, tuple(map(int, declared.dims))))
+        except (IllTyped, OverflowError, ValueError) as error:
+            self.raise_error(f"bad dense literal: {error}", start)
+
+
+def parse_mlir(source: Source, allow_empty: bool = False) -> ModuleOp:
+    parser = None
+    try:
+        parser = _Parser(source)
+        if parser._current_token.kind is MLIRTokenKind.EOF:
+            if allow_empty:
+                return ModuleOp([])
+            raise InputError(Diagnostic("the input is empty", source.locate(0)))
+        return parser.parse_module()
+    except ParseError as error:
+        message, offset = error.msg, error.span.start
+    except RecursionError:
+        message, offset = "the input is nested too deeply", parser.pos if parser else 0
+    except (
+        ArithmeticError,
+        AssertionError,
+        DiagnosticException,
+        LookupError,
+        TypeError,
+        ValueError,
+    ) as error:
+        # xDSL lets these escape from the constructors of types and attributes.
+        message, offset = f"cannot read this: {error}", parser.pos if parser else 0
+    message = message.strip().partition("\n")[0]
+    raise InputError(Diagnostic(message[:1].lower() + message[1:], source.locate(offset)))
+
+
+class _Printer(Printer):
+    def print_attribute(self, attribute: Attribute) -> None:
+        if (
+            isinstance(attribute, DenseIntOrFPElementsAttr)
+            and (constant := decode_dense(attribute)).value is not None
+        ):
+            self.print_string(f"dense<{dense_text(constant)}> : ")
+            self.print_attribute(attribute.type)
+        else:
+            super().print_attribute(attribute)
+
+
+def print_mlir(op: Operation, with_locations: bool = False) -> str:
+    text = io.StringIO()
+    _Printer(text, print_debuginfo=with_locations).print_op(op)
+    return text.getvalue() + "\n"

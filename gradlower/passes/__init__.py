@@ -1,0 +1,1 @@
+"""Transformations of a whole module, and the pipeline that strings them together."""

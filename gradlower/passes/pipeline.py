@@ -1,0 +1,48 @@
+"""The whole of `compile` between reading and writing."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from gradlower.dialects.functions import functions_of, input_names, reachable
+from gradlower.dialects.locations import at_op
+from gradlower.dialects.tensor import Tensor
+from gradlower.errors import Diagnostic, LoweringError
+from gradlower.passes.legality import illegal_ops
+from gradlower.passes.options import Options
+from gradlower.passes.rewriting import fallback_rules, legalize_function
+from gradlower.passes.traps import give_each_output_its_own_tensor
+
+
+def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) -> None:
+    """Leaves the entry points and what they run, as `tfl` ops that are legal on the target."""
+    for entry in entries:
+        _check_interface(entry)
+    _drop_unreachable(module, entries)
+    faults: list[Diagnostic] = []
+    for function in functions_of(module).values():
+        facts = legalize_function(function, options, fallback_rules())
+        faults += illegal_ops(function, options, facts)
+    if faults:
+        raise LoweringError(*faults)
+    for function in functions_of(module).values():
+        give_each_output_its_own_tensor(function)
+    if options.after_pass:
+        options.after_pass("legalize-tfl", module)
+
+
+def _check_interface(entry: FuncOp) -> None:
+    if len(entry.body.blocks) != 1:
+        raise LoweringError(at_op(entry, "a function must be one block; use tf.If and tf.While to branch"))
+    for name, argument in zip(input_names(entry), entry.args, strict=True):
+        if Tensor.of_type(argument.type).shape is None:
+            message = f"the input '{name}' is {argument.type}; export it as a tensor of known rank"
+            raise LoweringError(at_op(entry, message))
+
+
+def _drop_unreachable(module: ModuleOp, entries: list[FuncOp]) -> None:
+    needed = set(reachable(module, entries))
+    for function in functions_of(module).values():
+        if function not in needed:
+            module.body.block.erase_op(function)

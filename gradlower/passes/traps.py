@@ -1,0 +1,43 @@
+"""Copies that keep a graph clear of the runtimes' traps. They go in last, so nothing undoes them."""
+
+from __future__ import annotations
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from gradlower.dialects import row_named
+from gradlower.dialects.dtypes import I32
+from gradlower.dialects.sizes import Size
+from gradlower.dialects.tensor import Tensor
+from gradlower.rules.builder import Builder
+from gradlower.rules.facts import Facts
+from gradlower.rules.helpers.axes import with_minus_one
+
+
+def give_each_output_its_own_tensor(function: FuncOp) -> None:
+    """The runtimes fill an output only where an op writes it, and only once for each tensor."""
+    returned = function.get_return_op()
+    assert returned
+    seen: set[SSAValue] = set()
+    outputs = []
+    for value in returned.operands:
+        is_written = isinstance(value, OpResult) and value.op.name != "tfl.pseudo_const"
+        outputs.append(value if is_written and value not in seen else copy_of(value, returned))
+        seen.add(value)
+    returned.operands = outputs
+
+
+def copy_of(value: SSAValue, before: Operation) -> SSAValue:
+    builder = Builder(Facts(), before.location)
+    tensor = builder.facts[value]
+    sizes = None if tensor.shape is None else with_minus_one(list(tensor.shape))
+    if sizes is None or any(isinstance(size, Size) for size in sizes):
+        (shape,) = builder.emit(
+            row_named("tfl.shape"), [value], {}, [Tensor(I32, (len(sizes) if sizes else Size.fresh(),))]
+        )
+    else:
+        shape = builder.op("tfl.pseudo_const", value=Tensor.of(np.array(sizes, np.int32)))
+    (copy,) = builder.emit(row_named("tfl.reshape"), [value, shape], {}, [tensor])
+    builder.insert_before(before, [copy])
+    return copy

@@ -1,0 +1,77 @@
+"""Checks a module before any pass relies on it."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from gradlower.dialects.functions import callees, functions_of
+from gradlower.dialects.locations import at_op
+from gradlower.dialects.operation import TableOp, op_name
+from gradlower.dialects.sizes import IllTyped
+from gradlower.errors import Diagnostic, InputError
+from gradlower.rules.builder import Builder
+from gradlower.rules.evaluator import infer_by_raising
+from gradlower.rules.facts import Facts
+
+
+def verify(module: ModuleOp) -> None:
+    """Raises one error that lists every ill-formed op."""
+    verifier = _Verifier(module)
+    verifier.check_block(module.body.block, set())
+    if verifier.faults:
+        raise InputError(*verifier.faults)
+
+
+class _Verifier:
+    def __init__(self, module: ModuleOp) -> None:
+        self._functions = {op.sym_name.data for op in module.ops if isinstance(op, FuncOp)}
+        self._definitions = functions_of(module)
+        self._facts = Facts()
+        self.faults: list[Diagnostic] = []
+
+    def check_block(self, block: Block, outer: set[SSAValue]) -> None:
+        defined = outer | set(block.args)
+        for op in block.ops:
+            try:
+                if not defined.issuperset(op.operands):
+                    raise IllTyped("uses a value before its definition")
+                self._check_op(op)
+            except IllTyped as error:
+                self.faults.append(at_op(op, f"'{op_name(op)}' {error}"))
+            # Branches and other dialects' regions have their own rules of order.
+            if isinstance(op, FuncOp | ModuleOp) and len(op.body.blocks) == 1:
+                self.check_block(op.body.block, set())
+            defined.update(op.results)
+
+    def _check_op(self, op: Operation) -> None:
+        if isinstance(op, TableOp):
+            if op.regions or op.successors:
+                raise IllTyped("takes no regions")
+            self._facts.infer(op)
+            if op.row.shape is None and op.name.startswith("tfl."):
+                op.with_declared(infer_by_raising(op, Builder(self._facts, None)))
+        elif isinstance(op, FuncOp) and not op.is_declaration:
+            self._check_function(op)
+        elif isinstance(op, ReturnOp):
+            function = op.parent_op()
+            if not isinstance(function, FuncOp) or op.next_op is not None:
+                raise IllTyped("belongs at the end of a function")
+            if (given := tuple(op.operand_types)) != (declared := function.function_type.outputs.data):
+                raise IllTyped(f"gives ({_listed(given)}), but the function returns ({_listed(declared)})")
+        for name in callees(op):
+            if name not in self._functions:
+                raise IllTyped(f"refers to the function '{name}', which is not there")
+
+    def _check_function(self, function: FuncOp) -> None:
+        if self._definitions.get(function.sym_name.data, function) is not function:
+            raise IllTyped(f"'{function.sym_name.data}' is defined twice")
+        if tuple(argument.type for argument in function.args) != function.function_type.inputs.data:
+            raise IllTyped("has arguments that differ from its type")
+        if len(function.body.blocks) == 1 and not isinstance(function.body.block.last_op, ReturnOp):
+            raise IllTyped("must end with a return")
+
+
+def _listed(types: tuple[object, ...]) -> str:
+    return ", ".join(map(str, types))

@@ -1,0 +1,201 @@
+"""Builds detached ops with inferred types, and turns plain numbers, lists and sizes into tensors."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Operation, SSAValue
+
+from gradlower.dialects import row_named
+from gradlower.dialects.attributes import Kind, constant_of_bytes
+from gradlower.dialects.dtypes import BOOL, DTYPES, F32, I32, Array, DType
+from gradlower.dialects.operation import TableOp, create_op
+from gradlower.dialects.sizes import IllTyped, Size, Unknown
+from gradlower.dialects.table import Attributes, Effect, Row, rounded
+from gradlower.dialects.tensor import Tensor
+from gradlower.rules.facts import Facts
+from gradlower.rules.model import Rule
+
+_INFIX = {
+    **{"+": "AddV2", "-": "Sub", "*": "Mul", "/": "Div", "//": "FloorDiv", "%": "FloorMod", "**": "Pow"},
+    **{"==": "Equal", "!=": "NotEqual", "<": "Less", "<=": "LessEqual", ">": "Greater", ">=": "GreaterEqual"},
+    **{"@": "BatchMatMulV2", "and": "LogicalAnd", "or": "LogicalOr"},
+}
+# By symbol and number of operands.
+TENSOR_OPERATORS = {
+    **{(symbol, 2): row_named(f"tf.{name}") for symbol, name in _INFIX.items()},
+    ("-", 1): row_named("tf.Neg"),
+    ("not", 1): row_named("tf.LogicalNot"),
+}
+_CONST = row_named("tf.Const")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What holds for a whole run of rules."""
+
+    fast_math: bool = False
+    # Why the target cannot run a new `tfl` op, or None if it can. A rule that builds such an op declines.
+    objection: Callable[[TableOp, Facts], str | None] | None = None
+    on_fire: Callable[[Rule, Operation], None] | None = None
+
+
+class Builder:
+    """Collects new ops until they are inserted or discarded."""
+
+    def __init__(
+        self,
+        facts: Facts,
+        location: LocationAttr | None,
+        dtype: DType = F32,
+        settings: Settings | None = None,
+    ) -> None:
+        self.facts = facts
+        self.location = location
+        self.dtype = dtype  # For literals that have no tensor beside them.
+        self.settings = settings or Settings()
+        self.ops: list[TableOp] = []
+
+    def op(self, name: str, *operands: Any, **attributes: Any) -> SSAValue:
+        """An op with one result."""
+        (result,) = self.emit(row_named(name), operands, attributes)
+        return result
+
+    def emit(
+        self, row: Row, operands: Sequence[Any], given: Attributes, like: Sequence[Tensor] | None = None
+    ) -> Sequence[SSAValue]:
+        """Operands may be literals. `like` describes the results where the operands alone do not."""
+        values = self.values_for(row, operands)
+        attributes = row.complete({**_derived_attributes(row, like), **given} if like else given)
+        results = row.infer([self.facts[value] for value in values], attributes)
+        if results is None and (results := like) is None:  # type: ignore[assignment]
+            raise IllTyped("has result types that cannot be inferred here")
+        return self._create(row, values, attributes, results)
+
+    def _create(
+        self, row: Row, operands: Sequence[SSAValue], attributes: Attributes, results: Sequence[Tensor]
+    ) -> Sequence[SSAValue]:
+        op = create_op(row, operands, attributes, [result.type for result in results], self.location)
+        self.ops.append(op)
+        self.facts.record(op, results)
+        return op.results
+
+    def values_for(self, row: Row, operands: Sequence[Any]) -> Sequence[SSAValue]:
+        """Gives each literal the element type of its slot, or else that of the tensors beside it."""
+        if all(isinstance(operand, SSAValue) for operand in operands):
+            return operands
+        elements = [slot.element for slot in row.slots(len(operands))]
+        dtypes = {"int": I32, **DTYPES}
+        for operand, element in zip(operands, elements, strict=True):
+            if isinstance(operand, SSAValue) and (dtype := self.facts[operand].dtype).is_numeric:
+                dtypes.setdefault(element, dtype)
+        # In an op that does not type its operands, a list is a shape or some axes.
+        return [
+            self.value(
+                x, I32 if element == "any" and isinstance(x, list) else dtypes.get(element, self.dtype)
+            )
+            for x, element in zip(operands, elements, strict=True)
+        ]
+
+    def value(self, given: Any, dtype: DType) -> SSAValue:
+        """A tensor for a number, a nested list, an array or an unknown size."""
+        if isinstance(given, SSAValue):
+            return given
+        if given is None:
+            return self.op("tfl.no_value")
+        if type(given) in (int, float, bool):
+            return self.constant(_scalar(given, repr(given), dtype))
+        array = np.asarray(given)
+        if array.dtype.hasobject and all(isinstance(x, int | Size) for x in array.flat):
+            sizes = self._sizes(array)
+            return sizes if dtype is I32 else self.op("tf.Cast", sizes, DstT=dtype)
+        return self.constant(_literal(array, dtype))
+
+    def constant(self, tensor: Tensor) -> SSAValue:
+        return self._create(_CONST, (), {"value": tensor}, [tensor])[0]
+
+    def _sizes(self, array: Array) -> SSAValue:
+        """Uses only the ops through which LiteRT follows a shape before it runs the model."""
+        pieces: list[Any] = []
+        for is_unknown, run in itertools.groupby(array.flat, lambda size: isinstance(size, Size)):
+            sizes = list(run)
+            pieces += map(self._size, sizes) if is_unknown else [sizes]
+        vector: SSAValue = pieces[0] if len(pieces) == 1 else self.op("tf.ConcatV2", *pieces, 0)
+        return vector if array.ndim == 1 else self.op("tf.Reshape", vector, list(array.shape))
+
+    def _size(self, size: Size) -> SSAValue:
+        """A one-element vector."""
+        factor, witnesses = size.factor, [self._witness(Size(1, (atom,))) for atom in size.atoms]
+        if None in witnesses:
+            factor, witnesses = 1, [self._witness(size)]
+        total = None
+        for witness in witnesses:
+            if witness is None:
+                raise Unknown("a size is not known until run time")
+            value, axis = witness
+            part = self.op("tf.StridedSlice", self.op("tf.Shape", value), [axis], [axis + 1], [1])
+            total = part if total is None else self.op("tf.Mul", total, part)
+        assert total is not None
+        return total if factor == 1 else self.op("tf.Mul", total, [factor])
+
+    def _witness(self, size: Size) -> tuple[SSAValue, int] | None:
+        new = ((value, self.facts[value].shape or ()) for op in self.ops for value in op.results)
+        return self.facts.witness(size) or next(
+            ((x, shape.index(size)) for x, shape in new if size in shape), None
+        )
+
+    def needed_for(self, values: Iterable[SSAValue]) -> list[TableOp]:
+        """Hands over the ops that `values` or an effect depend on, and discards the rest."""
+        wanted, needed = set(values), []
+        for op in reversed(self.ops):
+            if op.row.effect is Effect.WRITE or any(x.first_use or x in wanted for x in op.results):
+                needed.append(op)
+            else:
+                self._drop(op)
+        self.ops = []
+        return needed[::-1]
+
+    def insert_before(self, anchor: Operation, values: Iterable[SSAValue] = ()) -> list[TableOp]:
+        """Inserts the ops that are `needed_for` the values."""
+        assert anchor.parent
+        needed = self.needed_for(values)
+        anchor.parent.insert_ops_before(needed, anchor)
+        return needed
+
+    def discard(self) -> None:
+        while self.ops:
+            self._drop(self.ops.pop())
+
+    def _drop(self, op: TableOp) -> None:
+        op.drop_all_references()
+        self.facts.forget(op)
+
+
+def _derived_attributes(row: Row, results: Sequence[Tensor]) -> Attributes:
+    position = {slot.element: index for index, slot in enumerate(row.results[: len(results)])}
+    return {
+        name: len(results) if spec.kind is Kind.INT else results[position.get(name, 0)].dtype
+        for name, spec in row.attributes.items()
+        if spec.derived
+    }
+
+
+@lru_cache(maxsize=1024)
+def _scalar(number: float, spelling: str, dtype: DType) -> Tensor:
+    """`spelling` keeps 0.0 and -0.0 apart in the cache."""
+    return _literal(np.asarray(number), dtype)
+
+
+def _literal(array: Array, dtype: DType) -> Tensor:
+    if array.dtype.kind in "OUS" or not dtype.is_numeric:
+        raise IllTyped(f"cannot take {array.tolist()!r} as a tensor of {dtype}")
+    typed = rounded(array, dtype)
+    if (dtype.kind == "int" or dtype is BOOL) and not np.array_equal(typed, array):
+        raise IllTyped(f"cannot take {array.tolist()} as a tensor of {dtype}")
+    return constant_of_bytes(dtype, typed.shape, typed.tobytes())

@@ -1,0 +1,219 @@
+"""The rewrite driver: one walk through a function that brings each op to normal form before the next.
+
+Operands are therefore final when an op is matched, and what was inferred about them never goes stale.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+
+from gradlower.dialects.locations import at_op
+from gradlower.dialects.operation import TableOp, effect_of
+from gradlower.dialects.sizes import IllTyped
+from gradlower.dialects.table import Effect
+from gradlower.dialects.tensor import Tensor
+from gradlower.errors import Diagnostic, InputError, RuleError, note
+from gradlower.rules.builder import Builder, Settings
+from gradlower.rules.facts import Facts
+from gradlower.rules.firing import Replacement, try_rule
+from gradlower.rules.library import Rules
+from gradlower.rules.model import Rule
+
+# The budget for one op of the input: how often its replacement may itself be replaced, and firings in all.
+MAX_DEPTH = 200
+MAX_FIRINGS = 200_000
+_CONSTANTS = ("tf.Const", "tfl.pseudo_const")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The rules of one walk."""
+
+    rules: Rules
+    # Tried last, and only on ops that none of the rules in `unless` would take.
+    fallback: Rules = field(default_factory=Rules)
+    unless: Rules = field(default_factory=Rules)
+    simplifies: bool = False  # Folds constants, merges equal ops and drops dead ones.
+    refines_signature: bool = False  # Lets the function's result types follow what is inferred.
+
+
+def rewrite(function: FuncOp, stage: Stage, settings: Settings, facts: Facts | None = None) -> bool:
+    """Applies `stage` to a function, and says whether a rule fired. Shared `facts` save inference."""
+    walk = Walk(stage, settings, facts or Facts())
+    for block in function.body.blocks:
+        walk.run(block)
+    if stage.refines_signature:
+        function.update_function_type()
+    return walk.has_fired
+
+
+def reasons(op: TableOp, rules: Rules, settings: Settings, facts: Facts) -> list[Diagnostic]:
+    """A note for each rule that declines `op`."""
+    notes = []
+    for rule in rules.for_op(op.row):
+        outcome = try_rule(rule, op, facts, settings)
+        if isinstance(outcome, str):
+            notes.append(note(f"rule '{rule.name}' declined: {outcome}", rule.span.location))
+        else:
+            outcome.builder.discard()
+    return notes
+
+
+def is_dead(op: Operation) -> bool:
+    return effect_of(op) is not Effect.WRITE and all(result.first_use is None for result in op.results)
+
+
+def erase(op: Operation, facts: Facts | None = None) -> None:
+    """Removes an op whose results are unused, and the ops that served it alone."""
+    pending = [op]
+    while pending:
+        if (dead := pending.pop()).parent is None:
+            continue
+        producers = [operand.op for operand in dead.operands if isinstance(operand, OpResult)]
+        dead.detach()
+        dead.drop_all_references()
+        if facts:
+            facts.forget(dead)
+        pending += filter(is_dead, producers)
+
+
+def drop_dead_ops(block: Block, facts: Facts | None = None) -> None:
+    for op in [op for op in block.ops if is_dead(op)]:
+        erase(op, facts)
+
+
+class Walk:
+    def __init__(self, stage: Stage, settings: Settings, facts: Facts) -> None:
+        self._stage, self._settings, self._facts = stage, settings, facts
+        self._equal_ops: dict[Hashable, TableOp] = {}
+        self._history: dict[Operation, tuple[Rule, ...]] = {}  # The rules that led to each new op.
+        self._firings = 0
+        self.has_fired = False
+
+    def run(self, block: Block) -> None:
+        if self._stage.simplifies:
+            drop_dead_ops(block, self._facts)
+        self._equal_ops = {}
+        self._facts.start_over()
+        self._facts.passed(block.args)
+        op = block.first_op
+        while op is not None:
+            if isinstance(op, TableOp) and (replacement := self._replacement(op)):
+                op = self._replace(op, replacement)
+                continue
+            self._facts.passed(op.results)
+            for inner in (inner for region in op.regions for inner in region.blocks):
+                nested = Walk(self._stage, self._settings, Facts())
+                nested.run(inner)
+                self.has_fired |= nested.has_fired
+            op = op.next_op
+
+    def _replacement(self, op: TableOp) -> Replacement | None:
+        facts, stage = self._facts, self._stage
+        try:
+            facts.infer(op)
+        except IllTyped as error:
+            raise InputError(at_op(op, f"'{op.name}' {error}")) from None
+        for result in op.results:
+            self._refine_type(result)
+        if op.name == "tf.Cast" and self._is_bridge(op):
+            return None
+        key = self._identity(op) if stage.simplifies and op.row.effect is Effect.NONE else None
+        if key and (replacement := self._merged(op, key) or self._folded(op)):
+            return replacement
+        fired = self._first(stage.rules, op)
+        if not fired and stage.fallback.for_op(op.row):
+            if taken := self._first(stage.unless, op):
+                taken[1].builder.discard()
+            else:
+                fired = self._first(stage.fallback, op)
+        if fired:
+            self._account(op, *fired)
+            return fired[1]
+        if key:
+            self._equal_ops[key] = op
+        return None
+
+    def _first(self, rules: Rules, op: TableOp) -> tuple[Rule, Replacement] | None:
+        for rule in rules.for_op(op.row):
+            if not isinstance(outcome := try_rule(rule, op, self._facts, self._settings), str):
+                return rule, outcome
+        return None
+
+    def _identity(self, op: TableOp) -> Hashable:
+        if op.name in _CONSTANTS:
+            constant = self._facts[op.results[0]]
+            value: Any = op.properties["value"]
+            content = value if constant.value is None else value.data.data
+            return op.row, constant.dtype, constant.shape, content
+        operands = frozenset(op.operands) if "commutative" in op.row.families else tuple(op.operands)
+        dtypes = tuple(self._facts[result].dtype for result in op.results)
+        return op.row, operands, tuple(op.attrs.values()), dtypes
+
+    def _merged(self, op: TableOp, key: Hashable) -> Replacement | None:
+        twin = self._equal_ops.get(key)
+        if twin is None or twin.parent is None:
+            return None
+        return Replacement(Builder(self._facts, op.location), list(twin.results))
+
+    def _folded(self, op: TableOp) -> Replacement | None:
+        tensors = [self._facts[result] for result in op.results]
+        if op.name in _CONSTANTS or not tensors or any(tensor.constant is None for tensor in tensors):
+            return None
+        builder = Builder(self._facts, op.location)
+        return Replacement(builder, [builder.constant(tensor) for tensor in tensors])
+
+    def _account(self, op: TableOp, rule: Rule, replacement: Replacement) -> None:
+        history = (*self._history.pop(op, ()), rule)
+        self._firings = self._firings + 1 if len(history) > 1 else 1
+        if len(history) > MAX_DEPTH or self._firings > MAX_FIRINGS:
+            replacement.builder.discard()
+            looping = dict.fromkeys(history[len(history) // 2 :])
+            names = ", ".join(f"'{rule.name}'" for rule in looping)
+            notes = [note(f"rule '{rule.name}' keeps firing", rule.span.location) for rule in looping]
+            raise RuleError(at_op(op, f"rewriting does not stop: {names} undo or feed each other", notes))
+        self._history.update(dict.fromkeys(replacement.builder.ops, history))
+        self.has_fired = True
+        if self._settings.on_fire:
+            self._settings.on_fire(rule, op)
+
+    def _replace(self, op: TableOp, replacement: Replacement) -> Operation | None:
+        """Returns the next op to visit: the first new one, if there is any."""
+        facts, builder = self._facts, replacement.builder
+        for old, new in zip(op.results, replacement.values, strict=True):
+            is_new = isinstance(new, OpResult) and new.op.parent is None
+            if is_new:
+                facts[new] = facts.joined(facts[old], facts[new])
+            elif (known := facts[new].merged(facts[old])) is not facts[new]:
+                facts[new] = known
+            if new.type != old.type and self._is_pinned(old):
+                if not is_new or facts[new].constant is not None or self._is_pinned(new):
+                    new = builder.op("tf.Cast", new, DstT=facts[new].dtype)
+                new._type = old.type
+            hint = new.name_hint
+            old.replace_all_uses_with(new)
+            new.name_hint = hint
+        inserted = builder.insert_before(op, replacement.values)
+        following = op.next_op
+        erase(op, facts)
+        return inserted[0] if inserted else following
+
+    def _refine_type(self, value: SSAValue) -> None:
+        if (type := self._facts[value].type) is not value.type and not self._is_pinned(value):
+            value._type = type
+
+    def _is_pinned(self, value: SSAValue) -> bool:
+        """Whether a user that gradlower does not own relies on the exact type."""
+        free: Sequence[type] = (TableOp, ReturnOp) if self._stage.refines_signature else (TableOp,)
+        return any(not isinstance(use.operation, tuple(free)) for use in value.uses)
+
+    def _is_bridge(self, cast: TableOp) -> bool:
+        """A cast that only restates a type for such a user."""
+        (source,), (result,) = cast.operands, cast.results
+        is_restatement = Tensor.of_type(source.type).dtype is self._facts[result].dtype
+        return is_restatement and source.type != result.type and self._is_pinned(result)

@@ -1,0 +1,85 @@
+"""Type inference: what is known about each value of a function."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+
+from gradlower.dialects.operation import TableOp
+from gradlower.dialects.sizes import Dim, Size
+from gradlower.dialects.tensor import Tensor
+
+
+class Facts:
+    """Call `infer` on the ops in order. Of any other value, only its declared type is known."""
+
+    def __init__(self) -> None:
+        self._tensors: dict[SSAValue, Tensor] = {}
+        self._inferred_from: dict[Operation, list[Tensor]] = {}
+        # The values so far from which each unknown size can be read at run time, with the axis.
+        self._witnesses: dict[Size, list[tuple[SSAValue, int]]] = {}
+
+    def __getitem__(self, value: SSAValue) -> Tensor:
+        if (tensor := self._tensors.get(value)) is None:
+            is_input = isinstance(value, BlockArgument) and isinstance(value.block.parent_op(), FuncOp)
+            tensor = self._tensors[value] = Tensor.of_type(value.type, least_size=int(is_input))
+        return tensor
+
+    def __setitem__(self, value: SSAValue, tensor: Tensor) -> None:
+        self._tensors[value] = tensor
+
+    def infer(self, op: TableOp) -> None:
+        """Works out the results of `op`, unless its operands are as they were. Raises IllTyped."""
+        operands = [self[operand] for operand in op.operands]
+        if self._inferred_from.get(op) != operands:
+            self.record(op, op.with_declared(op.row.infer(operands, op.attrs)))
+
+    def record(self, op: Operation, results: Sequence[Tensor]) -> None:
+        self._inferred_from[op] = [self[operand] for operand in op.operands]
+        for result, tensor in zip(op.results, results, strict=True):
+            earlier = self._tensors.get(result)
+            self._tensors[result] = tensor if earlier is None else self.joined(earlier, tensor)
+
+    def joined(self, earlier: Tensor, later: Tensor) -> Tensor:
+        """Two descriptions of one value. An earlier unknown size stays if other values share it."""
+        tensor = later.merged(earlier)
+        shape, value = tensor.shape, earlier.value if later.value is None else later.value
+        if earlier.shape and shape and earlier.shape != shape:
+            pairs = zip(earlier.shape, shape, strict=True)
+            shape = tuple(
+                old if isinstance(new, Size) and self._is_witnessed(old) else new for old, new in pairs
+            )
+        for candidate in (earlier, tensor):
+            if candidate.shape == shape and candidate.value is value and candidate.holds is tensor.holds:
+                return candidate
+        return Tensor(tensor.dtype, shape, value, tensor.holds)
+
+    def forget(self, op: Operation) -> None:
+        self._inferred_from.pop(op, None)
+        for result in op.results:
+            self._tensors.pop(result, None)
+
+    def start_over(self) -> None:
+        """Begins a new walk, in which no value has been passed yet."""
+        self._witnesses = {}
+
+    def passed(self, values: Sequence[SSAValue]) -> None:
+        """Notes that `values` are available to every op from here on."""
+        for value in values:
+            for axis, size in enumerate(self[value].shape or ()):
+                if isinstance(size, Size):
+                    self._witnesses.setdefault(size, []).append((value, axis))
+
+    def witness(self, size: Size) -> tuple[SSAValue, int] | None:
+        """The earliest value still in the program that has an axis of this size."""
+        for value, axis in self._witnesses.get(size, ()):
+            if not isinstance(value, OpResult) or value.op.parent is not None:
+                return value, axis
+        return None
+
+    def _is_witnessed(self, size: Dim) -> bool:
+        if isinstance(size, int):
+            return False
+        return size in self._witnesses or all(Size(1, (atom,)) in self._witnesses for atom in size.atoms)

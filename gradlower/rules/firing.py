@@ -1,0 +1,73 @@
+"""Tries one rule on one op, without changing the program."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from xdsl.ir import SSAValue
+
+from gradlower.dialects.locations import location_of
+from gradlower.dialects.operation import TableOp
+from gradlower.dialects.sizes import IllTyped
+from gradlower.errors import RuleError, note, plural
+from gradlower.rules.builder import Builder, Settings
+from gradlower.rules.evaluator import Declined, Evaluator, literal_dtype
+from gradlower.rules.facts import Facts
+from gradlower.rules.matcher import Matcher
+from gradlower.rules.model import Rule
+
+
+@dataclass
+class Replacement:
+    """Detached ops, which the caller must insert or discard, and the values that stand for the root's."""
+
+    builder: Builder
+    values: list[SSAValue]
+
+
+def try_rule(rule: Rule, op: TableOp, facts: Facts, settings: Settings) -> Replacement | str:
+    """The replacement, or why the rule declines. A rule that builds something ill-typed is an error."""
+    matcher, reason = Matcher(facts), ""
+    for bound in matcher.matches(rule.pattern, op, {}):
+        builder = Builder(facts, op.location, literal_dtype(op, facts), settings)
+        try:
+            values = Evaluator(builder, checks_builtins=not rule.is_pair).replacement(rule, op, bound)
+            builder.ops = builder.needed_for(values)
+            _check_types(rule, op, values, facts)
+            _check_target(builder)
+            return Replacement(builder, values)
+        except Declined as declined:
+            builder.discard()
+            reason = reason or declined.args[0]
+        except RuleError as error:
+            builder.discard()
+            context = note(f"while applying rule '{rule.name}' to this '{op.name}'", location_of(op))
+            raise RuleError(*(replace(d, notes=(*d.notes, context)) for d in error.diagnostics)) from None
+    return reason or matcher.mismatch
+
+
+def _check_types(rule: Rule, op: TableOp, values: list[SSAValue], facts: Facts) -> None:
+    if len(values) != len(op.results):
+        given = plural(len(values), "value")
+        raise rule.span.error(f"rule '{rule.name}' gives {given} for {plural(len(op.results), 'result')}")
+    for value, result in zip(values, op.results, strict=True):
+        try:
+            facts[value].merged(facts[result])
+        except IllTyped:
+            raise rule.span.error(
+                f"rule '{rule.name}' replaces {facts[result]} with {facts[value]}"
+            ) from None
+    own_results = set(op.results)
+    if any(x in own_results for x in values) or any(
+        use.operation.parent is None for x in op.results for use in x.uses
+    ):
+        raise rule.span.error(
+            f"rule '{rule.name}' uses the result that it replaces; only its type and shape are there"
+        )
+
+
+def _check_target(builder: Builder) -> None:
+    if objection := builder.settings.objection:
+        for op in builder.ops:
+            if op.name.startswith("tfl.") and (reason := objection(op, builder.facts)):
+                raise Declined(reason)

@@ -1,0 +1,50 @@
+"""Arithmetic on axes, permutations and shapes."""
+
+from __future__ import annotations
+
+from gradlower.dialects.sizes import Dim, Size, axis_index
+from gradlower.dialects.tensor import Tensor
+
+
+def axes_of(x: Tensor, axes: int | list[int]) -> list[int]:
+    """One axis or several as a sorted list, counted from the front."""
+    return sorted({axis_index(axis, x.rank) for axis in ([axes] if isinstance(axes, int) else axes)})
+
+
+def axes_except(x: Tensor, axes: int | list[int]) -> list[int]:
+    """All the other axes of `x`."""
+    return sorted(set(range(x.rank)).difference(axes_of(x, axes)))
+
+
+def channel_axis(x: Tensor, layout: str) -> int:
+    """The channel axis under a `data_format` such as "NHWC" or "NCHW"."""
+    return 1 if layout.startswith("NC") else x.rank - 1
+
+
+def compose(first: list[int], second: list[int]) -> list[int]:
+    """The permutation that transposes by `first`, then by `second`."""
+    return [first[axis] for axis in second]
+
+
+def inverse(permutation: list[int]) -> list[int]:
+    """The permutation that undoes another."""
+    return sorted(range(len(permutation)), key=lambda i: permutation[i] % len(permutation))
+
+
+def replace(items: list[Dim], index: int, item: Dim) -> list[Dim]:
+    """A list with one item changed."""
+    at = axis_index(index, len(items))
+    return [*items[:at], item, *items[at + 1 :]]
+
+
+def insert(items: list[Dim], index: int, item: Dim) -> list[Dim]:
+    """A list with one more item, which ends up at `index`."""
+    at = axis_index(index, len(items) + 1)
+    return [*items[:at], item, *items[at:]]
+
+
+def with_minus_one(shape: list[Dim]) -> list[Dim]:
+    """A shape for Reshape, which is a constant if -1 can stand for its one unknown size."""
+    if sum(isinstance(size, Size) or size == -1 for size in shape) != 1 or 0 in shape:
+        return shape
+    return [-1 if isinstance(size, Size) else size for size in shape]

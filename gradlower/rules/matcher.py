@@ -1,0 +1,135 @@
+"""Matches a pattern against an op."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from xdsl.ir import OpResult, SSAValue
+
+from gradlower.dialects.dtypes import ABSENT
+from gradlower.dialects.operation import TableOp
+from gradlower.dialects.table import rounded
+from gradlower.dialects.tensor import Tensor
+from gradlower.rules.facts import Facts
+from gradlower.rules.helpers import as_lists
+from gradlower.rules.model import Bind, BindConstant, BindRun, Equals, OpPattern, Pattern
+
+Bindings: TypeAlias = dict[str, Any]
+
+
+class Matcher:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self.mismatch = ""  # Why the last attempt failed.
+
+    def matches(self, pattern: OpPattern, op: TableOp, bound: Bindings) -> Iterator[Bindings]:
+        """Each way in which `op` fits. The operands of a commutative op are tried in both orders."""
+        bound = dict(bound)
+        if (op.row.attributes or pattern.rest) and not self._attributes(pattern, op, bound):
+            return
+        operands = tuple(op.operands)
+        elements = [slot.element for slot in op.row.slots(len(operands))]
+        goals = self._aligned(pattern.operands, operands, elements)
+        if goals is None:
+            self.mismatch = f"'{op.name}' has {len(operands)} operands"
+            return
+        yield from self._all(goals, bound)
+        if "commutative" in op.row.families and operands[0] is not operands[1]:
+            yield from self._all(self._aligned(pattern.operands, operands[::-1], elements) or [], bound)
+
+    @staticmethod
+    def _aligned(
+        patterns: Sequence[Pattern], operands: Sequence[SSAValue], elements: Sequence[str]
+    ) -> list[tuple[Pattern, Any, str]] | None:
+        at = next((i for i, pattern in enumerate(patterns) if type(pattern) is BindRun), None)
+        if at is None:
+            return (
+                list(zip(patterns, operands, elements, strict=True))
+                if len(patterns) == len(operands)
+                else None
+            )
+        end = len(operands) - (len(patterns) - at - 1)
+        if end < at:
+            return None
+        grouped = [*operands[:at], list(operands[at:end]), *operands[end:]]
+        return list(zip(patterns, grouped, [*elements[:at], "", *elements[end:]], strict=True))
+
+    def _all(self, goals: Sequence[tuple[Pattern, Any, str]], bound: Bindings) -> Iterator[Bindings]:
+        bound = dict(bound)
+        for position, (pattern, value, element) in enumerate(goals):
+            if not isinstance(pattern, OpPattern):
+                if not self._leaf(pattern, value, element, bound):
+                    return
+                continue
+            if not (
+                isinstance(value, OpResult)
+                and value.op.name == pattern.row.name
+                and value.index == pattern.result
+            ):
+                self.mismatch = f"an operand does not come from '{pattern.row.name}'"
+            elif self._bind(pattern.name, value, bound):
+                for inner in self.matches(pattern, value.op, bound):  # type: ignore[arg-type]
+                    yield from self._all(goals[position + 1 :], inner)
+            return
+        yield bound
+
+    def _leaf(self, pattern: Pattern, value: Any, element: str, bound: Bindings) -> bool:
+        if isinstance(pattern, Bind | BindRun):
+            return self._bind(pattern.name, value, bound)
+        tensor = self._facts[value]
+        # Sizes, axes and indices become plain numbers and lists. Data stays a tensor.
+        is_index = element == "int" or (element == "any" and tensor.dtype.kind == "int")
+        if isinstance(pattern, Equals):
+            self.mismatch = f"an operand is not {pattern.value}"
+            return _equals(tensor, pattern.value, is_index)
+        assert isinstance(pattern, BindConstant)
+        if tensor.constant is not None:
+            return self._bind(pattern.name, tensor.constant.tolist() if is_index else value, bound)
+        if pattern.allows_sizes and tensor.value is not None and None not in tensor.value.ravel().tolist():
+            return self._bind(pattern.name, tensor.value.tolist(), bound)
+        self.mismatch = f"'{pattern.name}' must be known at compile time, but is computed at run time"
+        return False
+
+    def _bind(self, name: str | None, value: Any, bound: Bindings) -> bool:
+        if name is None or bound.setdefault(name, value) == value:
+            return True
+        self.mismatch = f"the two uses of '{name}' differ"
+        return False
+
+    def _attributes(self, pattern: OpPattern, op: TableOp, bound: Bindings) -> bool:
+        rest = {}
+        for name, value in op.attrs.items():
+            spec, wanted = op.row.attributes[name], pattern.attributes.get(name)
+            if isinstance(wanted, Bind):
+                if not self._bind(wanted.name, as_lists(value), bound):
+                    return False
+            elif wanted is None and (spec.derived or pattern.rest):
+                if not spec.derived:
+                    rest[name] = value
+            elif value != (required := wanted.value if wanted else spec.default):
+                self.mismatch = f"'{name}' is {spelt(value)}, not {spelt(required)}"
+                return False
+        return self._bind(pattern.rest, rest, bound)
+
+
+def spelt(value: Any) -> str:
+    """As a rule would write it."""
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    return f'"{value}"' if isinstance(value, str) else str(as_lists(value)).lower()
+
+
+def _equals(tensor: Tensor, literal: Any, is_index: bool) -> bool:
+    constant = tensor.constant
+    if literal is None or constant is None:
+        return literal is None and tensor.dtype is ABSENT
+    if is_index or isinstance(literal, list):
+        return bool(constant.tolist() == literal)
+    if constant.ndim or not isinstance(literal, int | float):
+        return False
+    if tensor.dtype.kind in ("int", "bool") or not math.isfinite(literal):
+        return bool(constant == literal)
+    return constant.tobytes() == rounded(np.asarray(literal), tensor.dtype).tobytes()  # 0 is not -0.

@@ -1,0 +1,86 @@
+"""A target is data: patterns/targets/NAME/ holds its legal ops with their limits, and its tuning rules."""
+
+from __future__ import annotations
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from gradlower.dialects.dtypes import ABSENT
+from gradlower.dialects.operation import TableOp
+from gradlower.errors import InputError, suggest
+from gradlower.rules.facts import Facts
+from gradlower.rules.library import Rules, builtin_rules
+
+DEFAULT_TARGET = "litert"
+_DESCRIPTION = "target.toml"
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one kernel accepts. The fields are the keys of an entry in target.toml."""
+
+    types: str | None = None  # The element types of the data.
+    data: int = 0  # Which operand that is.
+    indices: str | None = None  # The element types of the other integer operands.
+    results: str | None = None
+    rank: int | None = None
+    constant: tuple[int, ...] = ()  # The operands that must be constants.
+    version: int = 1
+
+    def objection(self, op: TableOp, facts: Facts) -> str | None:
+        operands = [facts[operand] for operand in op.operands]
+        results = [facts[result] for result in op.results]
+        data = operands[self.data : self.data + 1]
+        indices = [x for x in operands if x.dtype.kind == "int" and data and x.dtype is not data[0].dtype]
+        for role, allowed, tensors in (
+            ("", self.types, data),
+            (" indices", self.indices, indices),
+            (" results", self.results, results),
+        ):
+            for tensor in tensors if allowed else ():
+                if allowed and tensor.dtype.name not in allowed.split():
+                    return f"takes {', '.join(allowed.split())}{role}, not {tensor.dtype}"
+        ranks = [len(x.shape or ()) for x in (*operands, *results) if x.dtype is not ABSENT]
+        if self.rank is not None and max(ranks, default=0) > self.rank:
+            return f"takes ranks up to {self.rank}, not {max(ranks)}"
+        for position in self.constant:
+            if position < len(operands) and operands[position].constant is None:
+                return f"needs a constant as operand {position}"
+        return None
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    limits: dict[str, Limits]
+    runs_unlisted_ops: bool
+
+    @property
+    def tuning(self) -> Rules:
+        return builtin_rules(f"targets/{self.name}")
+
+    def objection(self, op: TableOp, facts: Facts) -> str | None:
+        """Why this target cannot run a `tfl` op, or None if it can."""
+        if (limits := self.limits.get(op.name)) is None:
+            return None if self.runs_unlisted_ops else f"{self.name} has no '{op.name}'"
+        reason = limits.objection(op, facts)
+        return reason and f"on {self.name}, '{op.name}' {reason}"
+
+
+def target_names() -> list[str]:
+    folders = files("gradlower.patterns").joinpath("targets").iterdir()
+    return sorted(folder.name for folder in folders if folder.joinpath(_DESCRIPTION).is_file())
+
+
+@cache
+def target_named(name: str) -> Target:
+    if name not in target_names():
+        raise InputError(f"unknown target '{name}'{suggest(name, target_names())}")
+    text = files("gradlower.patterns").joinpath("targets", name, _DESCRIPTION).read_text("utf-8")
+    description = tomllib.loads(text)
+    limits = {
+        f"tfl.{op}": Limits(**entry) for ops, entry in description.pop("ops").items() for op in ops.split()
+    }
+    return Target(name, limits, **description)

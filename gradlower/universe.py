@@ -1,0 +1,18 @@
+"""The plug-in through which `xdsl-opt` finds the dialects and passes. It loads them only on demand."""
+
+from importlib import import_module
+
+from xdsl.universe import Universe
+
+from gradlower.dialects import DIALECTS
+
+_PASSES = "gradlower.passes.xdsl_passes"
+
+UNIVERSE = Universe(
+    all_dialects=dict(DIALECTS),
+    all_passes={
+        "lower-gradients": lambda: import_module(_PASSES).LowerGradientsPass,
+        "tf-simplify": lambda: import_module(_PASSES).SimplifyPass,
+        "legalize-tfl": lambda: import_module(_PASSES).LegalizeTflPass,
+    },
+)
