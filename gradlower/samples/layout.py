@@ -65,7 +65,7 @@ def _split(draw: Draw) -> Sample:
 
 
 def _split_v(draw: Draw) -> Sample:
-    sizes = draw.sizes(draw.integer(1, 3))
+    sizes = draw.sizes(draw.integer(2, 4))
     given = draw.pick(sizes, [*sizes[:-1], -1])
     return Sample(draw.floats([draw.batch, sum(sizes), 2]), given, draw.pick(1, -2), num_split=len(sizes))
 

@@ -6,6 +6,7 @@ import tomllib
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from gradlower.dialects.dtypes import ABSENT
 from gradlower.dialects.operation import TableOp
@@ -19,7 +20,7 @@ _DESCRIPTION = "target.toml"
 
 @dataclass(frozen=True)
 class Limits:
-    """What one kernel accepts. The fields are the keys of an entry in target.toml."""
+    """What one kernel accepts. The fields are the keys of an entry in the target's .toml files."""
 
     types: str | None = None  # The element types of the data.
     data: int = 0  # Which operand that is.
@@ -78,9 +79,11 @@ def target_names() -> list[str]:
 def target_named(name: str) -> Target:
     if name not in target_names():
         raise InputError(f"unknown target '{name}'{suggest(name, target_names())}")
-    text = files("gradlower.patterns").joinpath("targets", name, _DESCRIPTION).read_text("utf-8")
-    description = tomllib.loads(text)
-    limits = {
-        f"tfl.{op}": Limits(**entry) for ops, entry in description.pop("ops").items() for op in ops.split()
-    }
+    description: dict[str, Any] = {}
+    limits = {}
+    for file in files("gradlower.patterns").joinpath("targets", name).iterdir():
+        if file.name.endswith(".toml"):
+            description |= tomllib.loads(file.read_text("utf-8"))
+            for ops, entry in description.pop("ops", {}).items():
+                limits |= {f"tfl.{op}": Limits(**entry) for op in ops.split()}
     return Target(name, limits, **description)

@@ -1,32 +1,17 @@
-"""The `tf` dialect. Each module here is one part of its table."""
+"""The `tf` dialect. The `TABLE` of each module here is one part of its table."""
+
+import pkgutil
+from importlib import import_module
 
 from xdsl.ir import Dialect
 
 from gradlower.dialects.operation import dialect_of
-from gradlower.dialects.tf import (
-    activations,
-    control,
-    elementwise,
-    indexing,
-    layout,
-    linalg,
-    reductions,
-    slicing,
-    variables,
-)
+from gradlower.dialects.table import Row
 
-_PARTS = (
-    activations,
-    control,
-    elementwise,
-    indexing,
-    layout,
-    linalg,
-    reductions,
-    slicing,
-    variables,
-)
-ROWS = {row.name: row for part in _PARTS for rows in part.TABLE for row in rows}
+_PARTS = [import_module(f"{__name__}.{part.name}") for part in pkgutil.iter_modules(__path__)]
+ROWS: dict[str, Row] = {
+    row.name: row for part in _PARTS for rows in getattr(part, "TABLE", ()) for row in rows
+}
 
 
 def dialect() -> Dialect:
