@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -16,6 +18,8 @@ _COMMANDS = {
     "run": "evaluate a program with NumPy",
 }
 _INTERRUPTED = 130
+# At Python's default of 700, a quarter of the time goes into scanning IR that is all alive.
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 class _Version(argparse.Action):
@@ -45,6 +49,8 @@ def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
 
 def main(words: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # Nothing is gained by collecting a whole module as the process ends.
     try:
         arguments = _parser(words).parse_args(words)
         return arguments.execute(arguments) or 0

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from lark import Lark, UnexpectedCharacters, UnexpectedToken
@@ -16,6 +18,7 @@ from gradlower.rules.hiding import reject_hidden_rules
 from gradlower.rules.model import BindRun, Function, GradientRule, OpPattern, Rule, RuleFile
 from gradlower.rules.resolver import Node, Resolver, names_in
 
+_GRAMMAR = Path(__file__).with_name("grammar.lark")
 _TOKEN_NAMES = {
     "NAME": "a name",
     "OP": "an op",
@@ -26,9 +29,12 @@ _TOKEN_NAMES = {
 
 
 @cache
-def _grammar() -> Lark:
-    text = files(__package__).joinpath("grammar.lark").read_text()
-    return Lark(text, parser="lalr", propagate_positions=True, maybe_placeholders=True)
+def load_grammar(path: Path) -> Lark:
+    """Building the parse table would double the start-up time, so lark keeps it beside the bytecode."""
+    table = path.parent / "__pycache__" / f"{path.name}.{sys.implementation.cache_tag}"
+    with suppress(OSError):
+        table.parent.mkdir(exist_ok=True)
+    return Lark(path.read_text("utf-8"), parser="lalr", propagate_positions=True, cache=str(table))
 
 
 def parse_tree(grammar: Lark, source: Source) -> Node:
@@ -52,7 +58,7 @@ def parse_tree(grammar: Lark, source: Source) -> Node:
 
 def parse_rules(source: Source, parsed: RuleFile, shared: Callable[[str], Function | None]) -> None:
     """Fills `parsed`. `shared` finds the functions of other files, which may in turn ask for this file's."""
-    items = parse_tree(_grammar(), source).children
+    items = parse_tree(load_grammar(_GRAMMAR), source).children
     resolver = Resolver(source, lambda name: parsed.functions.get(name) or shared(name))
     functions = [item for item in items if item.data == "function"]
     for name, parameters, _, _ in (item.children for item in functions):
