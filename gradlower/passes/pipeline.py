@@ -9,6 +9,7 @@ from gradlower.dialects.functions import functions_of, input_names, reachable
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, LoweringError
+from gradlower.passes.inlining import inline_calls
 from gradlower.passes.legality import illegal_ops
 from gradlower.passes.options import Options
 from gradlower.passes.rewriting import fallback_rules, legalize_function
@@ -19,6 +20,7 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
     """Leaves the entry points and what they run, as `tfl` ops that are legal on the target."""
     for entry in entries:
         _check_interface(entry)
+    inline_calls(module, entries)
     _drop_unreachable(module, entries)
     faults: list[Diagnostic] = []
     for function in functions_of(module).values():
@@ -33,8 +35,6 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
 
 
 def _check_interface(entry: FuncOp) -> None:
-    if len(entry.body.blocks) != 1:
-        raise LoweringError(at_op(entry, "a function must be one block; use tf.If and tf.While to branch"))
     for name, argument in zip(input_names(entry), entry.args, strict=True):
         if Tensor.of_type(argument.type).shape is None:
             message = f"the input '{name}' is {argument.type}; export it as a tensor of known rank"
