@@ -1,12 +1,13 @@
 """Ops that work on each element by itself."""
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from gradlower.dialects.dtypes import ANY, COMPLEX, FLOAT, INEXACT, NUMBER, REAL, Array, DType
+from gradlower.dialects.dtypes import ANY, C64, COMPLEX, F32, FLOAT, INEXACT, NUMBER, REAL, Array, DType
 from gradlower.dialects.sizes import Shape, broadcast_shapes, same_shape
 from gradlower.dialects.table import Row, op
 from gradlower.dialects.tensor import Tensor
@@ -61,6 +62,23 @@ def _cast(x: Array, DstT: DType) -> Array:
     return x.real if x.dtype.kind == "c" and DstT.kind != "complex" else x
 
 
+def _by_element(function: Callable[[float], float]) -> Kernel:
+    """NumPy lacks the special functions that `math` has."""
+    return lambda x: np.vectorize(function, [np.float64])(x)
+
+
+def _check_numerics(x: Array, message: str) -> Array:
+    if not np.isfinite(x).all():
+        raise FloatingPointError(f"{message}: the tensor holds {x[~np.isfinite(x)][0]}")
+    return x
+
+
+def _complex(real: Array, imaginary: Array) -> Array:
+    result = np.empty(np.broadcast_shapes(real.shape, imaginary.shape), np.complex128)
+    result.real, result.imag = real, imaginary
+    return result
+
+
 def _select_shape(condition: Tensor, x: Tensor, y: Tensor) -> Shape | None:
     """The condition is a scalar, or has the branches' shape, or picks whole rows."""
     shape = common_shape(x, y)
@@ -85,7 +103,25 @@ TABLE = [
     unary("Log1p", np.log1p),
     unary("Sin", np.sin),
     unary("Cos", np.cos),
+    unary("Tan", np.tan),
+    unary("Asin", np.arcsin),
+    unary("Acos", np.arccos),
+    unary("Atan", np.arctan),
+    unary("Sinh", np.sinh),
+    unary("Cosh", np.cosh),
     unary("Tanh", np.tanh),
+    unary("Asinh", np.arcsinh),
+    unary("Acosh", np.arccosh),
+    unary("Atanh", np.arctanh),
+    unary("Erf", _by_element(math.erf), FLOAT),
+    unary("Erfc", _by_element(math.erfc), FLOAT),
+    unary("Rint", takes=FLOAT),
+    op("IsNan IsInf IsFinite", "x -> bool", common_shape, takes=FLOAT, families="unary"),
+    op("CheckNumerics CheckNumericsV2", "x -> T", common_shape, _check_numerics, takes=FLOAT, message=""),
+    op("Real", "x -> Tout", common_shape, lambda x: x.real, takes=COMPLEX, Tout=F32),
+    op("Imag", "x -> Tout", common_shape, lambda x: x.imag, takes=COMPLEX, Tout=F32),
+    op("ComplexAbs", "x -> Tout", common_shape, np.abs, takes=COMPLEX, Tout=F32),
+    op("Complex", "real, imaginary -> Tout", broadcast, _complex, takes=FLOAT, Tout=C64),
     unary("Sigmoid", _sigmoid),
     unary("Square Reciprocal Inv", takes=NUMBER),
     op("LogicalNot", "x:bool -> bool", common_shape, np.logical_not, families="unary"),
@@ -100,6 +136,10 @@ TABLE = [
     binary("Maximum", np.maximum, REAL, "commutative sizes"),
     binary("Minimum", np.minimum, REAL, "commutative sizes"),
     binary("Add RealDiv SquaredDifference"),
+    binary("Atan2", np.arctan2, FLOAT),
+    binary("Mod TruncateMod TruncateDiv", takes=REAL),
+    binary("DivNoNan MulNoNan Xdivy Xlogy Xlog1py", takes=INEXACT),
+    op("ClipByValue", "x, low, high -> T", broadcast, takes=REAL),
     comparison("Equal", np.equal, ANY),
     comparison("NotEqual", np.not_equal, ANY),
     comparison("Less", np.less),

@@ -1,14 +1,19 @@
 """Ops that read or write elements at computed positions."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gradlower.dialects.dtypes import Array
-from gradlower.dialects.sizes import Shape, axis_index, same_shape
+from gradlower.dialects.attributes import choice
+from gradlower.dialects.dtypes import NUMBER, REAL, Array
+from gradlower.dialects.sizes import IllTyped, Shape, Size, axis_index, same_shape
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.tf.layout import with_new_axis
+
+# Under each of these, an index that is out of range is an error. "IGNORE" is not supported.
+_POLICY = choice("", "DEFAULT", "ERROR")
 
 
 def _gathered_shape(x: Tensor, indices: Tensor, axis: Tensor, batch_dims: int) -> Shape:
@@ -30,6 +35,51 @@ def _gather(x: Array, indices: Array, axis: Array, batch_dims: int) -> Any:
     return result
 
 
+def _picked_shape(shape: Shape, indices: Tensor) -> Shape:
+    """The shape of what lies at `indices`, whose last axis runs over the first axes of `shape`."""
+    if (depth := int(indices.dims[-1])) > len(shape):
+        raise IllTyped(f"indices of length {depth} do not fit a tensor of rank {len(shape)}")
+    return (*indices.dims[:-1], *shape[depth:])
+
+
+def _scattered_shape(shape: Shape, indices: Tensor, updates: Tensor) -> Shape:
+    if indices.shape is not None and indices.rank > 1 and updates.shape is not None:
+        same_shape(_picked_shape(shape, indices), updates.shape)
+    return shape
+
+
+def _subscript(shape: Sequence[int], indices: Array) -> tuple[Any, ...]:
+    """`indices` for NumPy, after a new axis of size 1 that gives even empty indices a position."""
+    if (outside := indices[((indices < 0) | (indices >= shape[: indices.shape[-1]])).any(-1)]).size:
+        raise IndexError(f"index {outside[0].tolist()} is not in a tensor of shape {list(shape)}")
+    return (np.zeros(indices.shape[:-1], int), *np.moveaxis(indices, -1, 0))
+
+
+def _gather_nd(x: Array, indices: Array) -> Any:
+    return x[np.newaxis][_subscript(x.shape, indices)]
+
+
+def _scatter_nd(indices: Array, updates: Array, shape: Array) -> Array:
+    result = np.zeros(shape.tolist(), updates.dtype)
+    np.add.at(result[np.newaxis], _subscript(result.shape, indices), updates)
+    return result
+
+
+def _segments_shape(x: Tensor, ids: Tensor, count: Tensor) -> Shape:
+    same_shape(x.dims[: ids.rank], ids.dims)
+    return (*count.sizes, *x.dims[ids.rank :])
+
+
+def _sorted_segments_shape(x: Tensor, ids: Tensor) -> Shape:
+    return (Size.fresh() if ids.constant is None else max(ids.ints, default=-1) + 1, *x.dims[1:])
+
+
+def _stitched(indices: list[Tensor], parts: list[Tensor]) -> Shape:
+    is_constant = all(x.constant is not None for x in indices)
+    rows = max((i for x in indices for i in x.ints), default=-1) + 1 if is_constant else Size.fresh()
+    return (rows, *parts[0].dims[indices[0].rank :])
+
+
 TABLE = [
     op("GatherV2", "x, indices:int, axis:int -> T", _gathered_shape, _gather, families="sizes", batch_dims=0),
     op(
@@ -38,4 +88,32 @@ TABLE = [
         lambda indices, depth, on, off, axis: with_new_axis(indices.dims, axis, *depth.sizes),
         axis=-1,
     ),
+    op("Gather", "x, indices:int -> T", lambda x, indices: (*indices.dims, *x.dims[1:])),
+    op(
+        "GatherNd",
+        "x, indices:int -> T",
+        lambda x, indices: _picked_shape(x.dims, indices),
+        _gather_nd,
+        bad_indices_policy=_POLICY,
+    ),
+    op(
+        "ScatterNd",
+        "indices:int, updates, shape:int -> T",
+        lambda indices, updates, shape: _scattered_shape(tuple(shape.sizes), indices, updates),
+        _scatter_nd,
+        bad_indices_policy=_POLICY,
+    ),
+    op(
+        "TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin",
+        "x, indices:int, updates -> T",
+        lambda x, indices, updates: _scattered_shape(x.dims, indices, updates),
+        bad_indices_policy=_POLICY,
+    ),
+    op("UnsortedSegmentSum UnsortedSegmentProd", "x, ids:int, count:int -> T", _segments_shape, takes=NUMBER),
+    op("UnsortedSegmentMax UnsortedSegmentMin", "x, ids:int, count:int -> T", _segments_shape, takes=REAL),
+    op("SegmentSum SegmentMean SegmentProd", "x, ids:int -> T", _sorted_segments_shape, takes=NUMBER),
+    op("SegmentMax SegmentMin", "x, ids:int -> T", _sorted_segments_shape, takes=REAL),
+    op("SegmentSumV2", "x, ids:int, count:int -> T", _segments_shape, takes=NUMBER),
+    op("DynamicStitch ParallelDynamicStitch", "*indices:int, *parts -> T", _stitched),
+    op("Where", "x -> i64", lambda x: (Size.fresh(), x.rank), lambda x: np.argwhere(x)),
 ]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gradlower.dialects.attributes import Kind
-from gradlower.dialects.dtypes import I32, REAL, Array, DType
+from gradlower.dialects.attributes import Kind, choice
+from gradlower.dialects.dtypes import I32, INTEGER, NUMBER, REAL, Array, DType
 from gradlower.dialects.sizes import (
     Dim,
     IllTyped,
@@ -23,6 +23,8 @@ from gradlower.dialects.sizes import (
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.tf.elementwise import common_shape
+
+_BLOCKS: dict[str, Any] = {"block_size": Kind.INT, "data_format": choice("NHWC", "NCHW")}
 
 
 def with_size(shape: Shape, axis: int, *sizes: Dim) -> Shape:
@@ -111,6 +113,45 @@ def _range(start: Array, limit: Array, delta: Array) -> Any:
     return start + np.arange(_range_length(start, limit, delta), dtype=start.dtype) * delta
 
 
+def _broadcast_args(first: Tensor, second: Tensor) -> Tensor:
+    return Tensor.of_sizes(broadcast_shapes(first.sizes, second.sizes), first.dtype)
+
+
+def _broadcast_axes(first: Array, second: Array) -> Any:
+    """For each of two shapes, the axes along which it has size 1, unless the two are equal."""
+    shapes = first.tolist(), second.tolist()
+    rank = len(broadcast_shapes(*shapes)) * (shapes[0] != shapes[1])
+    return [np.flatnonzero(np.equal(([1] * (rank - len(shape)) + shape)[:rank], 1)) for shape in shapes]
+
+
+def _concat_offsets(axis: Tensor, shapes: list[Tensor]) -> list[Tensor]:
+    lengths = [shape.sizes[axis.integer] for shape in shapes]
+    origin = (0,) * len(shapes[0].sizes)
+    starts = (with_size(origin, axis.integer, sum(lengths[:i])) for i in range(len(shapes)))
+    return [Tensor.of_sizes(start, shapes[0].dtype) for start in starts]
+
+
+def _tile_grad_shape(dy: Tensor, multiples: Tensor) -> Shape:
+    return tuple(size // times for size, times in zip(dy.dims, multiples.sizes, strict=True))
+
+
+def _regrouped(x: Tensor, to_depth: bool, block_size: int, data_format: str) -> Shape:
+    """The shape after square blocks of pixels move into the channels, or out of them."""
+    side, (batch, *others) = block_size, x.dims
+    height, width, channels = others if data_format == "NHWC" else (*others[1:], others[0])
+    if to_depth:
+        space, channels = (whole_parts(height, side), whole_parts(width, side)), channels * side * side
+    else:
+        space, channels = (height * side, width * side), whole_parts(channels, side * side)
+    return (batch, *space, channels) if data_format == "NHWC" else (batch, channels, *space)
+
+
+def whole_parts(size: Dim, divisor: Dim) -> Dim:
+    if isinstance(size, int) and isinstance(divisor, int) and size % divisor:
+        raise IllTyped(f"cannot divide a size of {size} by {divisor}")
+    return size // divisor
+
+
 TABLE = [
     op("Const", "-> any", lambda value: [value], lambda value: value.array, value=Kind.TENSOR),
     op("Identity", "x -> T", lambda x: x, lambda x: x),
@@ -171,4 +212,19 @@ TABLE = [
     ),
     op("Pack", "*parts -> T", _packed, axis=0),
     op("Range", "start, limit, delta -> T", _range_shape, _range, takes=REAL),
+    op("Concat", "axis:int, *parts -> T", lambda axis, parts: _concatenated(parts, axis)),
+    op("ConcatOffset", "axis:int, *shapes -> T*shapes", _concat_offsets, takes=INTEGER),
+    op("BroadcastArgs", "first, second -> T", _broadcast_args, takes=INTEGER),
+    op(
+        "BroadcastGradientArgs",
+        "first, second -> T, T",
+        lambda first, second: [(Size.fresh(),), (Size.fresh(),)],
+        _broadcast_axes,
+        takes=INTEGER,
+    ),
+    op("TileGrad", "dy, multiples:int -> T", _tile_grad_shape, takes=NUMBER),
+    op("InvertPermutation", "x -> T", common_shape, takes=INTEGER),
+    op("ConjugateTranspose", "x, permutation:int -> T", _transposed),
+    op("SpaceToDepth", "x -> T", lambda x, **blocks: _regrouped(x, True, **blocks), **_BLOCKS),
+    op("DepthToSpace", "x -> T", lambda x, **blocks: _regrouped(x, False, **blocks), **_BLOCKS),
 ]

@@ -1,11 +1,13 @@
-"""Matrix products."""
+"""Matrix products, and the bands and diagonals of matrices."""
 
+import re
 from typing import Any
 
 import numpy as np
 
+from gradlower.dialects.attributes import Kind
 from gradlower.dialects.dtypes import NUMBER, Array
-from gradlower.dialects.sizes import IllTyped, Shape, Size, broadcast_shapes, same_size
+from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, broadcast_shapes, same_size
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.tf.activations import require_rank
@@ -32,8 +34,38 @@ def _product(x: Array, y: Array, adj_x: bool, adj_y: bool) -> Any:
     return np.matmul(x.mT.conj() if adj_x else x, y.mT.conj() if adj_y else y)
 
 
+def einsum_labels(equation: str, ranks: list[int]) -> list[list[str]]:
+    """A label for each axis of each operand, then of the result. An ellipsis's axes count back to "-1"."""
+    terms = re.split(",|->", equation.replace(" ", ""))
+    if equation.count("->") != 1 or len(terms) != len(ranks) + 1 or "," in equation.partition("->")[2]:
+        raise IllTyped(f"the equation '{equation}' must have a term for each operand, then '->' and one more")
+    spare = [rank - len(term.replace("...", "")) for rank, term in zip(ranks, terms, strict=False)]
+    labels = []
+    for term, count in zip(terms, [*spare, max(spare)], strict=True):
+        before, ellipsis, after = term.partition("...")
+        if count < 0 or (count and not ellipsis) or "." in before + after:
+            raise IllTyped(f"the equation '{equation}' does not fit operands of ranks {ranks}")
+        labels.append([*before, *map(str, range(-count, 0)), *after])
+    if unbound := set(labels[-1]).difference(*labels[:-1]):
+        raise IllTyped(f"in the equation '{equation}', no operand has the axis '{min(unbound)}'")
+    return labels
+
+
+def _einsum_shape(operands: list[Tensor], equation: str) -> Shape:
+    *inputs, output = einsum_labels(equation, [x.rank for x in operands])
+    sizes: dict[str, Dim] = {}
+    for labels, x in zip(inputs, operands, strict=True):
+        for label, size in zip(labels, x.dims, strict=True):
+            other = sizes.get(label, size)
+            broadcasts = label.startswith("-")
+            sizes[label] = broadcast_shapes([other], [size])[0] if broadcasts else same_size(other, size)
+    return tuple(sizes[label] for label in output)
+
+
 TABLE = [
     op("BatchMatMulV2", "x, y -> T", _product_shape, _product, takes=NUMBER, adj_x=False, adj_y=False),
     op("BatchMatMul BatchMatMulV3", "x, y -> T", _product_shape, takes=NUMBER, adj_x=False, adj_y=False),
     op("MatMul", "a, b -> T", _matrix_product_shape, takes=NUMBER, transpose_a=False, transpose_b=False),
+    op("Einsum", "*operands -> T", _einsum_shape, takes=NUMBER, equation=Kind.STRING),
+    op("MatrixBandPart", "x, below:int, above:int -> T", lambda x, below, above: x.shape),
 ]

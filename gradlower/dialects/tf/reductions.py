@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gradlower.dialects.dtypes import I64, NUMBER, REAL, Array
-from gradlower.dialects.sizes import Shape, Size, axis_index
+from gradlower.dialects.dtypes import FLOAT, I32, I64, NUMBER, REAL, Array
+from gradlower.dialects.sizes import IllTyped, Shape, Size, axis_index
 from gradlower.dialects.table import Row, op
 from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tf.layout import with_size
 
 
 def _reduced_shape(x: Tensor, axes: Tensor, keep_dims: bool = False) -> Shape:
@@ -46,6 +47,34 @@ def _arg_extreme(name: str, find: Callable[[Array, int], Any]) -> list[Row]:
     return op(name, signature, _reduced_shape, lambda x, axis: find(x, axis.item()), output_type=I64)
 
 
+def _scan(name: str, combine: np.ufunc) -> list[Row]:
+    def shape(x: Tensor, axis: Tensor) -> Shape:
+        axis_index(axis.integer if axis.constant is not None else 0, x.rank)
+        return x.dims
+
+    def kernel(x: Array, axis: Array, exclusive: bool, reverse: bool) -> Any:
+        forwards = np.moveaxis(x, axis.item(), 0)[:: -1 if reverse else 1]
+        if exclusive:
+            forwards = np.concatenate([np.full_like(forwards[:1], combine.identity), forwards[:-1]])
+        return np.moveaxis(combine.accumulate(forwards)[:: -1 if reverse else 1], 0, axis.item())
+
+    return op(name, "x, axis:int -> T", shape, kernel, takes=NUMBER, exclusive=False, reverse=False)
+
+
+def _top_k_shapes(x: Tensor, k: Tensor) -> list[Shape]:
+    (count,) = k.sizes
+    if isinstance(size := x.dims[-1], int) and isinstance(count, int) and count > size:
+        raise IllTyped(f"cannot take the {count} largest of {size} elements")
+    return [with_size(x.dims, -1, count)] * 2
+
+
+def _top_k(x: Array, k: Array) -> Any:
+    """Of equal elements, the first comes first."""
+    rising_from_the_end = np.argsort(x[..., ::-1], kind="stable")
+    indices = x.shape[-1] - 1 - rising_from_the_end[..., ::-1][..., : k.item()]
+    return np.take_along_axis(x, indices, -1), indices
+
+
 TABLE = [
     _reduction("Sum", np.add, NUMBER),
     _reduction("Prod", np.multiply, NUMBER),
@@ -56,4 +85,8 @@ TABLE = [
     _reduction("Mean", None, NUMBER),
     _arg_extreme("ArgMax", np.argmax),
     _arg_extreme("ArgMin", np.argmin),
+    _scan("Cumsum", np.add),
+    _scan("Cumprod", np.multiply),
+    op("L2Loss", "x -> T", lambda x: (), takes=FLOAT),
+    op("TopKV2", "x, k:int -> T, index_type", _top_k_shapes, _top_k, takes=REAL, sorted=True, index_type=I32),
 ]

@@ -5,16 +5,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gradlower.dialects.dtypes import Array
-from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, axis_index, same_size
+from gradlower.dialects.attributes import AttributeSpec, Kind
+from gradlower.dialects.dtypes import NUMBER, Array
+from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, axis_index, product, same_size
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
-from gradlower.dialects.tf.layout import with_size
+from gradlower.dialects.tf.layout import whole_parts, with_size
 
 Subscript: TypeAlias = Dim | slice | EllipsisType | None
 SLICE_MASKS: dict[str, Any] = dict.fromkeys(
     ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), 0
 )
+_MIRROR = AttributeSpec(Kind.STRING, choices=("REFLECT", "SYMMETRIC"))
 
 
 def subscripts(
@@ -91,6 +93,25 @@ def padded_shape(x: Tensor, paddings: Tensor, *fill: Tensor) -> Shape:
     return tuple(size + amounts[2 * i] + amounts[2 * i + 1] for i, size in enumerate(x.dims))
 
 
+def _cropped_shape(x: Tensor, paddings: Tensor) -> Shape:
+    amounts = paddings.sizes
+    return tuple(size - a - b for size, a, b in zip(x.dims, amounts[::2], amounts[1::2], strict=True))
+
+
+def _space_to_batch_shape(x: Tensor, block: Tensor, paddings: Tensor) -> Shape:
+    sides, amounts = block.ints, paddings.sizes
+    axes = zip(x.dims[1 : len(sides) + 1], sides, amounts[::2], amounts[1::2], strict=True)
+    space = [whole_parts(size + (before + after), side) for size, side, before, after in axes]
+    return (x.dims[0] * product(sides), *space, *x.dims[len(sides) + 1 :])
+
+
+def _batch_to_space_shape(x: Tensor, block: Tensor, crops: Tensor) -> Shape:
+    sides, amounts = block.ints, crops.sizes
+    axes = zip(x.dims[1 : len(sides) + 1], sides, amounts[::2], amounts[1::2], strict=True)
+    space = [size * side - (before + after) for size, side, before, after in axes]
+    return (whole_parts(x.dims[0], product(sides)), *space, *x.dims[len(sides) + 1 :])
+
+
 def _pad(x: Array, paddings: Array, fill: Array) -> Array:
     return np.pad(x, paddings, constant_values=fill) if x.ndim else x
 
@@ -142,4 +163,16 @@ TABLE = [
     op("Split", "axis:int, x -> T*num_split", _split_shapes),
     op("SplitV", "x, sizes:int, axis:int -> T*num_split", _uneven_split_shapes),
     op("Unpack", "x -> T*num", _unpacked_shapes, axis=0),
+    op(
+        "StridedSliceGrad",
+        "shape:int, begin:int, end:int, strides:int, dy -> T",
+        lambda shape, begin, end, strides, dy: shape.sizes,
+        **SLICE_MASKS,
+    ),
+    op("MirrorPad", "x, paddings:int -> T", padded_shape, mode=_MIRROR),
+    op("MirrorPadGrad", "dy, paddings:int -> T", _cropped_shape, takes=NUMBER, mode=_MIRROR),
+    op("Roll", "x, shifts:int, axes:int -> T", lambda x, shifts, axes: x.shape),
+    op("SpaceToBatchND", "x, block:int, paddings:int -> T", _space_to_batch_shape),
+    op("BatchToSpaceND", "x, block:int, crops:int -> T", _batch_to_space_shape),
+    op("ReverseSequence", "x, lengths:int -> T", lambda x, lengths: x.shape, seq_dim=Kind.INT, batch_dim=0),
 ]
