@@ -1,0 +1,111 @@
+"""The names that the included files of MLIR and TensorFlow define: ops, element types and attributes."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from gradlower.dialects import rows_of
+from gradlower.dialects.dtypes import DTYPES, DType
+from gradlower.dialects.table import Row, Slot
+from gradlower.errors import Source
+from gradlower.rules import model
+from gradlower.rules.library import builtin_function, raising_rules
+from gradlower.rules.parser import parse_rules
+
+CONSTANT_OPS = ("TF_ConstOp", "TFL_ConstOp", "Arith_ConstantOp", "ConstantOp", "ConstantLikeMatcher")
+ATTRIBUTE_VALUES = {
+    "ConstBoolAttrTrue": True,
+    "ConstBoolAttrFalse": False,
+    "TFL_AF_None": "NONE",
+    "TFL_AF_Relu": "RELU",
+    "TFL_AF_Relu1": "RELU_N1_TO_1",
+    "TFL_AF_Relu6": "RELU6",
+    "TFL_AF_Tanh": "TANH",
+    "TFL_PAD_Same": "SAME",
+    "TFL_PAD_Valid": "VALID",
+}
+# Constraints that the op's own row already enforces.
+ALWAYS_TRUE = re.compile(
+    r"Any(Type|Tensor|Attr)|TF_Tensor|(Dense)?ElementsAttr|(Bool|Str|[FI]\d+)?(Array)?Attr"
+)
+
+_SIGNED, _UNSIGNED, _FLOAT, _COMPLEX = "i8 i16 i32 i64", "u8 u16 u32 u64", "f16 bf16 f32 f64", "c64 c128"
+_ELEMENT_CLASSES = {
+    **{name.upper(): name for name in f"{_SIGNED} {_FLOAT}".split()},
+    **{f"Int{width}": f"i{width}" for width in (8, 16, 32, 64)},
+    **{f"{prefix}{width}": f"u{width}" for prefix in ("UI", "Uint") for width in (8, 16, 32, 64)},
+    **{f"Float{width}": f"f{width}" for width in (16, 32, 64)},
+    **{"Bfloat16": "bf16", "Complex64": "c64", "Complex128": "c128", "I1": "bool", "Bool": "bool"},
+    **{"Float": _FLOAT, "Fp": _FLOAT, "Complex": _COMPLEX, "FpOrComplex": f"{_FLOAT} {_COMPLEX}"},
+    **{"SInt": _SIGNED, "UInt": _UNSIGNED, "Int": f"{_SIGNED} {_UNSIGNED}", "I32OrI64": "i32 i64"},
+    **{"SignlessInteger": f"bool {_SIGNED}", "Integer": f"bool {_SIGNED} {_UNSIGNED}"},
+    **{
+        "SintOrFp": f"{_SIGNED} {_FLOAT}",
+        "IntOrFp": f"{_SIGNED} {_UNSIGNED} {_FLOAT}",
+        "F32OrF64": "f32 f64",
+    },
+    "Number": f"{_SIGNED} {_UNSIGNED} {_FLOAT} {_COMPLEX}",
+}
+
+# A pattern gives attributes by position. These ops list them otherwise than their rows do, or with hints.
+_CONVOLUTION = "dilation_h_factor dilation_w_factor fused_activation_function padding stride_h stride_w"
+_ATTRIBUTE_ORDERS = {
+    "tf.Equal tf.NotEqual": "incompatible_shape_error",
+    "tf.MatMul": "transpose_a transpose_b grad_a grad_b",
+    "tf.BatchMatMul tf.BatchMatMulV2 tf.BatchMatMulV3": "adj_x adj_y grad_x grad_y",
+    "tf.Conv2D tf.Conv2DBackpropInput tf.Conv2DBackpropFilter": (
+        "strides use_cudnn_on_gpu padding explicit_paddings data_format dilations"
+    ),
+    "tfl.average_pool_2d": "filter_height filter_width padding stride_h stride_w fused_activation_function",
+    "tfl.conv_2d": _CONVOLUTION,
+    "tfl.depthwise_conv_2d": f"{_CONVOLUTION} depth_multiplier",
+    "tfl.conv_3d tfl.conv_3d_transpose": (
+        "dilation_d_factor dilation_h_factor dilation_w_factor fused_activation_function padding "
+        "stride_d stride_h stride_w"
+    ),
+    "tfl.transpose_conv": "padding stride_h stride_w fused_activation_function",
+}
+
+
+@cache
+def helper_functions() -> dict[str, model.Function]:
+    parsed, file = model.RuleFile(), files(__package__).joinpath("helpers.rules")
+    parse_rules(Source.decode(file.read_bytes(), "tablegen/helpers.rules"), parsed, builtin_function)
+    return parsed.functions
+
+
+def element_types(name: str) -> list[DType]:
+    """The element types that a constraint such as `F32`, `AnyFloat` or `TF_IntTensor` allows."""
+    core = re.sub(r"^(TFL?_|Any|Ranked)|(Tensor|(Vector)?ElementsAttr)$", "", name)
+    return [DTYPES[dtype] for dtype in _ELEMENT_CLASSES.get(core, "").split()]
+
+
+def row_of(name: str) -> Row | None:
+    """The op that `TF_AddV2Op` or `TFL_MaxPool2DOp` stands for. A builtin counts if it has a meaning."""
+    if not (found := re.fullmatch(r"(TFL?)_(\w+)Op", name)):
+        return None
+    if found[1] == "TF":
+        return rows_of("tf").get(f"tf.{found[2]}")
+    wanted = f"tfl.{found[2].lower()}"
+    rows = (row for row in rows_of("tfl").values() if row.name.replace("_", "") == wanted)
+    return next((row for row in rows if raising_rules().for_op(row)), None)
+
+
+def attribute_order(row: Row) -> list[str]:
+    listed = (order.split() for names, order in _ATTRIBUTE_ORDERS.items() if row.name in names.split())
+    return next(listed, [name for name, spec in row.attributes.items() if not spec.derived])
+
+
+def operand_slots(row: Row) -> tuple[Slot, ...]:
+    """A builtin's row does not describe its operands, but the rules that raise it do."""
+    if row.name.startswith("tf."):
+        return row.operands
+    rule = max(raising_rules().for_op(row), key=lambda rule: (len(rule.pattern.operands), rule.is_pair))
+    twin: Any = getattr(rule.replacement[0], "callee", None)
+    operands = rule.pattern.operands
+    if rule.is_pair and len(twin.operands) == len(operands):
+        return tuple(twin.operands)
+    return tuple(Slot("", "any", isinstance(operand, model.BindRun)) for operand in operands)
