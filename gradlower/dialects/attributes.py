@@ -73,7 +73,7 @@ class AttributeSpec:
                 return value
             case Kind.INT, int() | np.integer():
                 return int(value)
-            case Kind.FLOAT, int() | float():
+            case Kind.FLOAT, int() | float() if not isinstance(value, bool):
                 return float(np.float32(value))
             case Kind.INTS | Kind.SHAPE, list() | tuple():
                 return tuple(map(int, value))

@@ -25,7 +25,6 @@ class Locator:
 
 
 def _places(location: Attribute) -> Iterator[Location]:
-    """Innermost first."""
     match location:
         case FileLineColLoc() if source := getattr(location.filename, "source", None):
             yield source.at(location.line.data, location.column.data)
@@ -49,5 +48,6 @@ def at_op(op: Operation, message: str, notes: Iterable[Diagnostic] = ()) -> Diag
     """An error at `op`, with the line of the user's own Python where debug locations name one."""
     places = _places(op.location)
     first = next(places, None)
-    origin = next((place for place in places if place.line and "-packages" not in place.file), None)
+    # TensorFlow lists a call stack from the outermost frame in.
+    origin = next((x for x in reversed(list(places)) if x.line and "-packages" not in x.file), None)
     return Diagnostic(message, first, (*([note("the op comes from here", origin)] if origin else []), *notes))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+from contextlib import suppress
 from typing import Any
 
 from xdsl.context import Context
@@ -18,11 +19,11 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
 )
 from xdsl.dialects.func import Func
-from xdsl.ir import Attribute, Operation
-from xdsl.parser import Parser
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.mlir_lexer import MLIRTokenKind, StringLiteral
 
 from gradlower.dialects import DIALECTS
 from gradlower.dialects.attributes import OpaqueElements, decode_dense, encode_dense
@@ -52,6 +53,7 @@ class _Parser(Parser):
     def __init__(self, source: Source) -> None:
         super().__init__(new_context(), source.text, source.name)
         self._locator = Locator(source)
+        self._first_uses: dict[str, int] = {}
         self._alias_offsets = {match[1]: match.end() for match in _LOCATION_ALIAS.finditer(source.text)}
 
     def parse_operation(self) -> Operation:
@@ -62,6 +64,29 @@ class _Parser(Parser):
             here if isinstance(given, UnknownLoc) else FusedLoc(ArrayAttr([here, given]), NoneAttr())
         )
         return op
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue:
+        if operand.operand_name not in self.ssa_values:
+            self._first_uses.setdefault(operand.operand_name, operand.span.start)
+        return super().resolve_operand(operand, type)
+
+    def parse_all(self) -> ModuleOp:
+        try:
+            return self.parse_module()
+        except ParseError as error:
+            if not error.msg.startswith("values used but not defined"):
+                raise
+        name = next(iter(self.forward_ssa_references))  # xDSL blames the end of the file.
+        self.raise_error(f"'%{name}' is not defined", self._first_uses.get(name, self.pos))
+
+    def parse_optional_str_literal(self) -> str | None:
+        # MLIR escapes every byte past ASCII, and xDSL takes any such string for binary data.
+        if (token := self._current_token).kind is MLIRTokenKind.BYTES_LIT:
+            with suppress(UnicodeDecodeError):
+                text: str = StringLiteral.from_span(token.span).string_contents
+                self._consume_token()
+                return text
+        return super().parse_optional_str_literal()
 
     def _parse_location(self) -> LocationAttr:
         token = self._current_token
@@ -101,7 +126,7 @@ def parse_mlir(source: Source, allow_empty: bool = False) -> ModuleOp:
             if allow_empty:
                 return ModuleOp([])
             raise InputError(Diagnostic("the input is empty", source.locate(0)))
-        return parser.parse_module()
+        return parser.parse_all()
     except ParseError as error:
         message, offset = error.msg, error.span.start
     except RecursionError:
