@@ -26,6 +26,7 @@ def callees(op: Operation) -> Iterator[str]:
     """The functions that `op` runs."""
     if isinstance(op, TableOp):
         yield from (op.attrs[name] for name, spec in op.row.attributes.items() if spec.kind is Kind.FUNCTION)
+        yield from (branch.root_reference.data for branch in op.attrs.get("branches", ()))
     elif op.name == "func.call":
         yield op.properties["callee"].root_reference.data  # type: ignore[attr-defined]
 

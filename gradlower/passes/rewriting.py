@@ -68,10 +68,14 @@ def fallback_rules() -> Rules:
 
 
 def legalize_function(
-    function: FuncOp, options: Options, fallback: Rules, keeps_signature: bool = False
+    function: FuncOp,
+    options: Options,
+    fallback: Rules,
+    keeps_signature: bool = False,
+    facts: Facts | None = None,
 ) -> Facts:
     """Lowers what the target lacks, tunes for it, and turns the `tf` ops into `tfl` ops."""
-    facts, own, tuning = Facts(), options.own_rules, target_named(options.target).tuning
+    facts, own, tuning = facts or Facts(), options.own_rules, target_named(options.target).tuning
     preferred = own.where(lambda rule: not rule.is_pair) + builtin_rules("simplify") + tuning
     legalizing = own + legalizing_rules()
     tuned = Stage(preferred, fallback, legalizing, simplifies=True, refines_signature=not keeps_signature)
