@@ -28,6 +28,16 @@ def give_each_output_its_own_tensor(function: FuncOp) -> None:
     returned.operands = outputs
 
 
+def keep_reads_from_doubling_up(function: FuncOp) -> None:
+    """XNNPACK crashes on an op that takes one variable's value twice, such as MUL(w, w)."""
+    for op in function.body.ops:
+        for value in dict.fromkeys(op.operands):
+            is_read = isinstance(value, OpResult) and value.op.name == "tfl.read_variable"
+            if is_read and op.results and op.operands.count(value) > 1:
+                copy = copy_of(value, op)
+                op.operands = [copy if operand is value else operand for operand in op.operands]
+
+
 def copy_of(value: SSAValue, before: Operation) -> SSAValue:
     builder = Builder(Facts(), before.location)
     tensor = builder.facts[value]

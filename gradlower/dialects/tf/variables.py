@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from gradlower.dialects.dtypes import Array, DType
+from gradlower.dialects.attributes import choice
+from gradlower.dialects.dtypes import FLOAT, I32, Array, DType
 from gradlower.dialects.sizes import Shape
-from gradlower.dialects.table import Effect, op
+from gradlower.dialects.table import Effect, Row, op
 from gradlower.dialects.tensor import Tensor
 
 
@@ -28,8 +29,65 @@ def _handle(container: str, shared_name: str) -> Array:
     return np.array(f"{container}/{shared_name}" if container else shared_name, object)
 
 
+def _gathered_shape(handle: Tensor, indices: Tensor, dtype: DType, batch_dims: int) -> Shape:
+    held = Tensor(dtype, _held(handle, dtype))
+    return (*indices.dims, *held.dims[batch_dims + 1 :])
+
+
+def _gathered_nd_shape(handle: Tensor, indices: Tensor, dtype: DType) -> Shape | None:
+    held, depth = Tensor(dtype, _held(handle, dtype)), indices.dims[-1]
+    return (*indices.dims[:-1], *held.dims[depth:]) if isinstance(depth, int) else None
+
+
+def _query(names: str, signature: str, shape: Any, **attributes: Any) -> list[Row]:
+    return op(names, signature, shape, effect=Effect.READ, families="variable", **attributes)
+
+
+def _update(names: str, operands: str, **attributes: Any) -> list[Row]:
+    return op(names, f"{operands} ->", None, effect=Effect.WRITE, families="variable", **attributes)
+
+
+def _optimizer(name: str, slots: str, operands: str, **attributes: Any) -> list[Row]:
+    handles = ", ".join(f"{slot}:resource" for slot in ["weights", *slots.split()])
+    return _update(f"ResourceApply{name}", f"{handles}, {operands}", takes=FLOAT, **attributes)
+
+
+# The ops of the family "variable" all lower to reads and assignments.
 TABLE = [
     op("VarHandleOp", "-> resource", lambda: (), _handle, container="", shared_name=""),
     op("ReadVariableOp", "handle:resource -> dtype", _held, _read, effect=Effect.READ),
     op("AssignVariableOp", "handle:resource, value:any ->", None, _assign, effect=Effect.WRITE),
+    _query(
+        "VariableShape",
+        "handle:resource -> out_type",
+        lambda handle: (handle.holds.rank,) if handle.holds else None,
+        out_type=I32,
+    ),
+    _query("VarIsInitializedOp", "handle:resource -> bool", lambda handle: ()),
+    _query("ResourceGather", "handle:resource, indices:int -> dtype", _gathered_shape, batch_dims=0),
+    _query("ResourceGatherNd", "handle:resource, indices:int -> dtype", _gathered_nd_shape),
+    _update("DisableCopyOnRead", "handle:resource"),
+    _update("AssignAddVariableOp AssignSubVariableOp", "handle:resource, value"),
+    _update(
+        "ResourceScatterUpdate ResourceScatterAdd ResourceScatterSub ResourceScatterMul ResourceScatterDiv "
+        "ResourceScatterMin ResourceScatterMax",
+        "handle:resource, indices:int, updates",
+    ),
+    _update(
+        "ResourceScatterNdUpdate ResourceScatterNdAdd ResourceScatterNdSub ResourceScatterNdMin "
+        "ResourceScatterNdMax",
+        "handle:resource, indices:int, updates",
+        bad_indices_policy=choice("", "DEFAULT", "ERROR"),
+    ),
+    _optimizer("GradientDescent", "", "rate, gradient"),
+    _optimizer("Momentum", "velocity", "rate, gradient, momentum", use_nesterov=False),
+    _optimizer("KerasMomentum", "velocity", "rate, gradient, momentum", use_nesterov=False),
+    _optimizer("Adam", "m v", "power1, power2, rate, beta1, beta2, epsilon, gradient", use_nesterov=False),
+    _optimizer("AdamWithAmsgrad", "m v peak", "power1, power2, rate, beta1, beta2, epsilon, gradient"),
+    _optimizer("AdaMax", "m v", "power1, rate, beta1, beta2, epsilon, gradient"),
+    _optimizer("RMSProp", "squares velocity", "rate, rho, momentum, epsilon, gradient"),
+    _optimizer("CenteredRMSProp", "mean squares velocity", "rate, rho, momentum, epsilon, gradient"),
+    _optimizer("Adagrad", "squares", "rate, gradient", update_slots=True),
+    _optimizer("AdagradV2", "squares", "rate, epsilon, gradient", update_slots=True),
+    _optimizer("Adadelta", "squares steps", "rate, rho, epsilon, gradient"),
 ]

@@ -1,0 +1,180 @@
+"""`train` and `infer` for a compiled Keras 3 model, from its own loss and optimiser."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from gradlower.errors import InputError
+from gradlower.formats.tensorflow_graphs import Signatures
+
+_OWN_MODULE = "or write train and infer as the tf.functions of a tf.Module"
+
+
+def keras_signatures(model: Any, batch_size: int | None) -> Signatures:
+    _check(model)
+    optimizer, inputs = _built_optimizer(model), _input_specs(model, batch_size)
+    x_specs = _named("x", inputs, _names_in(inputs, getattr(model, "_inputs", None)))
+
+    def predict(tensors: dict[str, Any], training: bool) -> tuple[Any, Any]:
+        x = keras.tree.pack_sequence_as(inputs, [tensors[name] for name in x_specs])
+        return x, model(x, training=training) if model._call_has_training_arg else model(x)
+
+    def infer(**tensors: Any) -> dict[str, Any]:
+        nonlocal outputs
+        with keras.StatelessScope(collect_losses=True) as scope:
+            _, predicted = predict(tensors, training=False)
+        _commit(scope, model)
+        outputs = keras.tree.map_structure(lambda y: tf.TensorSpec(y.shape, y.dtype), predicted)
+        names = _names("output", _names_in(outputs, getattr(model, "_outputs", None)))
+        return dict(zip(names, keras.tree.flatten(predicted), strict=True))
+
+    def train(**tensors: Any) -> dict[str, Any]:
+        y = keras.tree.pack_sequence_as(outputs, [tensors[name] for name in y_specs]) if y_specs else None
+        with tf.GradientTape() as tape, keras.StatelessScope(collect_losses=True) as scope:
+            x, predicted = predict(tensors, training=True)
+            loss = model._compute_loss(x=x, y=y, y_pred=predicted, training=True)
+            scaled = optimizer.scale_loss(loss)
+        gradients = tape.gradient(scaled, model.trainable_weights)
+        _commit(scope, model)
+        optimizer.apply(gradients, model.trainable_weights)
+        return {"loss": loss}
+
+    outputs: Any = None
+    traced_infer = tf.function(infer).get_concrete_function(**x_specs)
+    y_specs = _label_specs(model, outputs)
+    traced_train = tf.function(train).get_concrete_function(**x_specs, **y_specs)
+    functions = {"train": traced_train, "infer": traced_infer}
+    return Signatures(functions, (model, optimizer), _variable_names(model, optimizer))
+
+
+def _check(model: Any) -> None:
+    if keras.backend.backend() != "tensorflow":
+        raise InputError(
+            f"this model runs on Keras's {keras.backend.backend()} backend; save it as a .keras file "
+            "and compile that with KERAS_BACKEND=tensorflow"
+        )
+    if not model.built:
+        raise InputError("the Keras model has no weights yet; give it a keras.Input, or call it once")
+    if getattr(model, "optimizer", None) is None:
+        raise InputError("the Keras model has no optimiser; call model.compile(optimizer=..., loss=...) first")
+    if not model.trainable_weights:
+        raise InputError("the Keras model has no trainable weights; set trainable = True on some layer")
+    if type(model).train_step is not keras.Model.train_step:
+        raise InputError(f"the Keras model has its own train_step; override compute_loss instead, {_OWN_MODULE}")
+
+
+def _commit(scope: Any, model: Any) -> None:
+    """Stores what the layers assigned, such as moving averages and seeds.
+
+    The scope keeps the rest, traced losses and metric updates, away from the caller's model.
+    """
+    for _, variable in _layer_variables(model):
+        if (value := scope.get_current_value(variable)) is not None:
+            variable.assign(value)
+
+
+def _built_optimizer(model: Any) -> Any:
+    """Building adds variables to an optimiser, so that happens to a copy."""
+    if model.optimizer.built:
+        return model.optimizer
+    strategy = tf.distribute.get_strategy()  # Refuses to be copied.
+    optimizer = _copied(model.optimizer, {id(strategy): strategy})
+    optimizer.build(model.trainable_weights)
+    return optimizer
+
+
+def _copied(optimizer: Any, memo: dict[int, Any]) -> Any:
+    """Keras copies through the config, which loses weight-decay exclusions and refuses plain schedules."""
+    twin = memo[id(optimizer)] = object.__new__(type(optimizer))
+    for part in vars(optimizer).values():
+        if isinstance(part, keras.Optimizer):
+            _copied(part, memo)
+    vars(twin).update(copy.deepcopy(vars(optimizer), memo))
+    return twin
+
+
+def _input_specs(model: Any, batch_size: int | None) -> Any:
+    """TensorSpecs in the structure that the model is called with."""
+
+    def spec(shape: Sequence[int | None], dtype: str) -> Any:
+        if batch_size and shape[0] not in (None, batch_size):
+            raise InputError(f"the model fixes its batch size at {shape[0]}, so it cannot be {batch_size}")
+        return tf.TensorSpec([shape[0] or batch_size, *shape[1:]], dtype)
+
+    graph = getattr(model, "_functional", None) or model
+    if isinstance(graph, keras.Function):
+        return keras.tree.map_structure(lambda x: spec(x.shape, x.dtype), graph.input)
+    # A subclass remembers the shapes of its first call, whose batch size was an accident.
+    shapes = (model.get_build_config() or {}).get("input_shape")
+    if shapes is None:
+        raise InputError(f"the Keras model's input shape is not known; call it once, {_OWN_MODULE}")
+    return keras.tree.map_shape_structure(lambda shape: spec([None, *shape[1:]], model.input_dtype), shapes)
+
+
+def _names_in(structure: Any, symbolic: Sequence[Any] | None) -> list[str]:
+    """A name for each leaf: its key in a dict, else its layer's name, else its position."""
+    paths = [path for path, _ in keras.tree.flatten_with_path(structure)]
+    layers = [x._keras_history.operation.name for x in symbolic or ()]
+    if isinstance(structure, dict) or len(set(layers)) != len(paths):
+        return ["_".join(map(str, path)) for path in paths]
+    return layers
+
+
+def _names(stem: str, names: Sequence[str]) -> list[str]:
+    return [stem] if len(names) == 1 else [f"{stem}_{name}" for name in names]
+
+
+def _named(stem: str, specs: Any, names: Sequence[str]) -> dict[str, Any]:
+    pairs = zip(_names(stem, names), keras.tree.flatten(specs), strict=True)
+    return {name: tf.TensorSpec(spec.shape, spec.dtype, name) for name, spec in pairs}
+
+
+def _label_specs(model: Any, outputs: Any) -> dict[str, Any]:
+    """Class numbers for a sparse loss; for any other, floats in the shape of the output."""
+    if model.loss is None and type(model).compute_loss is keras.Model.compute_loss:
+        return {}
+    names = _names_in(outputs, getattr(model, "_outputs", None))
+    if isinstance(model.loss, dict) and model.loss.keys() <= set(names):
+        losses = [model.loss.get(name) for name in names]
+    elif len(losses := keras.tree.flatten(model.loss)) != len(names):
+        losses = losses[:1] * len(names)
+    specs = [
+        tf.TensorSpec(y.shape[:-1], tf.int32) if _is_sparse(loss) else tf.TensorSpec(y.shape, tf.float32)
+        for y, loss in zip(keras.tree.flatten(outputs), losses, strict=True)
+    ]
+    return _named("y", specs, names)
+
+
+def _is_sparse(loss: Any) -> bool:
+    loss = keras.losses.get(loss)
+    return getattr(loss, "fn", loss) is keras.losses.sparse_categorical_crossentropy
+
+
+def _layer_variables(layer: Any, prefix: str = "", seen: set[int] | None = None) -> Iterator[tuple[str, Any]]:
+    """Each variable once, under the names of the layers that lead to it.
+
+    Keras's own `path` depends on how the model was built, and changes when it is saved and loaded.
+    """
+    seen = set(map(id, layer.metrics_variables)) if seen is None else seen
+    for inner in layer.layers if isinstance(layer, keras.Model) else layer._layers:
+        yield from _layer_variables(inner, f"{prefix}{inner.name}/", seen)
+    for variable in layer.variables:
+        if id(variable) not in seen:
+            seen.add(id(variable))
+            yield prefix + variable.name, variable
+
+
+def _variable_names(model: Any, optimizer: Any) -> dict[int, str]:
+    named = list(_layer_variables(model))
+    # Keras calls a weight's slot in the optimiser `<path of the weight>_<slot>`, with `_` for `/`.
+    stems = [(variable.path.replace("/", "_") + "_", name) for name, variable in named if variable.trainable]
+    stems.sort(key=lambda pair: -len(pair[0]))
+    for variable in optimizer.variables:
+        slots = (f"{name}/{variable.name[len(stem) :]}" for stem, name in stems if variable.name.startswith(stem))
+        named.append((f"optimizer/{next(slots, variable.name)}", variable))
+    return {id(variable.value.handle): name for name, variable in named}

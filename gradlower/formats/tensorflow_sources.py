@@ -1,0 +1,141 @@
+"""The sources that need TensorFlow: SavedModel folders, .keras files, and objects from either library.
+
+Importing this module does not import TensorFlow.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from gradlower.errors import Diagnostic, GradlowerError, InputError, Location, is_text, note, read_bytes
+
+if TYPE_CHECKING:
+    from gradlower.formats.tensorflow_graphs import Signatures
+
+_LIBRARIES = ("tensorflow", "keras")
+
+
+def needs_tensorflow(source: object) -> bool:
+    if isinstance(source, str) and is_text(source):
+        return False
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        return os.path.isdir(path) or path.suffix == ".keras" or path.name == "saved_model.pb"
+    if isinstance(source, Mapping):
+        return bool(source) and not any(isinstance(x, str) or not needs_tensorflow(x) for x in source.values())
+    return any(base.__module__.partition(".")[0] in _LIBRARIES for base in type(source).__mro__)
+
+
+def read_tensorflow(source: Any, batch_size: int | None = None) -> tuple[ModuleOp, Signatures]:
+    """The program, and the TensorFlow functions that it stands for. Only Keras needs the batch size here."""
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    place = Location(str(path)) if path else None
+    if path:
+        path = _checked(path.parent if path.name == "saved_model.pb" else path)
+    if not all(map(find_spec, _LIBRARIES)):
+        message = "reading this needs TensorFlow; install it with: pip install 'gradlower[tensorflow]'"
+        raise InputError(Diagnostic(message, place))
+    with _quiet():
+        try:
+            signatures = _signatures(_loaded(path) if path else source, batch_size)
+        except GradlowerError:
+            raise
+        except Exception as error:  # Loading and tracing run the model's own code, which may raise anything.
+            reason = note(f"{type(error).__name__}: {str(error).strip()}")
+            raise InputError(Diagnostic("TensorFlow cannot load or trace this", place, (reason,))) from error
+        return signatures.module(str(path or type(source).__name__)), signatures
+
+
+def _checked(path: Path) -> Path:
+    """Finds the plain mistakes before TensorFlow's import, which takes seconds."""
+    if not os.path.isdir(path) and path.suffix == ".keras":
+        if not zipfile.is_zipfile(path):
+            read_bytes(path)
+            raise InputError(Diagnostic("not a .keras file; write one with model.save", Location(str(path))))
+    elif not any(path.glob("saved_model.pb*")):
+        message = "this folder has no saved_model.pb; write one with tf.saved_model.save"
+        raise InputError(Diagnostic(message, Location(str(path))))
+    return path
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """TensorFlow reports on CPU features and unsaved custom gradients, which mean nothing here."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
+def _loaded(path: Path) -> Any:
+    import tensorflow as tf
+
+    if path.is_dir():
+        return tf.saved_model.load(str(path))
+    import keras
+
+    return keras.saving.load_model(path, safe_mode=True)
+
+
+def _signatures(source: Any, batch_size: int | None) -> Signatures:
+    import keras
+    import tensorflow as tf
+
+    from gradlower.formats.keras_models import keras_signatures
+    from gradlower.formats.tensorflow_graphs import Signatures
+
+    if isinstance(source, keras.Model):
+        return keras_signatures(source, batch_size)
+    if isinstance(source, Mapping):
+        functions = dict(source)
+    elif isinstance(source, tf.types.experimental.PolymorphicFunction):
+        functions = {source.__name__ if source.__name__.isidentifier() else "main": source}
+    elif isinstance(source, tf.types.experimental.ConcreteFunction):
+        functions = {source.graph.name if source.graph.name.isidentifier() else "main": source}
+    else:
+        functions = dict(getattr(source, "signatures", None) or _methods(source))
+    if not functions:
+        raise InputError(
+            "there is nothing to compile: give a tf.Module some tf.functions with an input_signature, "
+            "and pass those as `signatures` when you save it"
+        )
+    return Signatures({key: _concrete(key, function) for key, function in functions.items()}, source)
+
+
+def _methods(module: Any) -> Iterator[tuple[str, Any]]:
+    """The public tf.functions that have an input signature, in the order of their definition."""
+    import tensorflow as tf
+
+    members = {k: v for owner in (*reversed(type(module).__mro__), module) for k, v in vars(owner).items()}
+    for name, member in members.items():
+        is_public = name == "__call__" or not name.startswith("_")
+        if is_public and isinstance(member, tf.types.experimental.ConcreteFunction):
+            yield name, member
+        elif is_public and isinstance(member, tf.types.experimental.PolymorphicFunction):
+            method = getattr(module, name)
+            if method.input_signature is not None or not method.function_type.parameters:
+                yield name, method
+
+
+def _concrete(key: str, function: Any) -> Any:
+    if not hasattr(function, "get_concrete_function"):
+        return function
+    if function.input_signature is None and function.function_type.parameters:
+        raise InputError(
+            f"the tf.function '{key}' has no input_signature; give it one, "
+            "or pass the result of its get_concrete_function(...)"
+        )
+    return function.get_concrete_function()

@@ -1,0 +1,44 @@
+"""Brings variables into the form that the runtimes handle well and fast."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from gradlower.dialects.functions import reachable
+from gradlower.dialects.operation import TableOp
+from gradlower.dialects.state import variable_of
+from gradlower.passes.options import Options
+from gradlower.passes.state.forwarding import forward_values
+from gradlower.passes.state.initializers import call_initializers_first, give_zeros
+from gradlower.passes.state.storage import store_statically, turn_into_constants
+from gradlower.passes.state.variables import variables_of
+from gradlower.passes.state.weights_io import add_weights_io
+from gradlower.rules.driver import Stage, drop_dead_ops, rewrite
+from gradlower.rules.library import builtin_rules
+
+
+def lower_state(module: ModuleOp, entries: list[FuncOp], options: Options) -> None:
+    """Expects every function to make its own handles. With `weights_io`, `entries` gains two functions."""
+    if not variables_of(reachable(module, entries)) and not options.weights_io:
+        return
+    rules = options.own_rules + builtin_rules("lower")
+    to_reads_and_assignments = Stage(rules.where(lambda rule: "variable" in rule.pattern.row.families))
+    for function in reachable(module, entries):
+        _use_handles_directly(function)
+        if any(isinstance(op, TableOp) and "variable" in op.row.families for op in function.body.ops):
+            rewrite(function, to_reads_and_assignments, options.settings())
+        drop_dead_ops(function.body.block)
+    if options.weights_io:
+        entries += add_weights_io(module, entries)
+    forward_values(module, entries)
+    give_zeros(module, entries)
+    turn_into_constants(module, entries)
+    store_statically(module, entries)
+    call_initializers_first(module, entries)
+
+
+def _use_handles_directly(function: FuncOp) -> None:
+    for op in function.body.ops:
+        if op.name == "tf.Identity" and variable_of(op.operands[0]) is not None:
+            op.results[0].replace_all_uses_with(op.operands[0])
