@@ -32,7 +32,12 @@ class _File:
         if self._parsed is None:
             self._parsed = RuleFile()
             try:
-                parse_rules(self.source, self._parsed, builtin_function)
+                if self.source.name.endswith(".td"):
+                    from gradlower.rules.tablegen import parse_tablegen  # It needs the built-in rules.
+
+                    parse_tablegen(self.source, self._parsed)
+                else:
+                    parse_rules(self.source, self._parsed, builtin_function)
             except RecursionError:
                 raise RuleError(
                     Diagnostic("an expression is nested too deeply", self.source.locate(0))
