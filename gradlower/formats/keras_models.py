@@ -61,11 +61,15 @@ def _check(model: Any) -> None:
     if not model.built:
         raise InputError("the Keras model has no weights yet; give it a keras.Input, or call it once")
     if getattr(model, "optimizer", None) is None:
-        raise InputError("the Keras model has no optimiser; call model.compile(optimizer=..., loss=...) first")
+        raise InputError(
+            "the Keras model has no optimiser; call model.compile(optimizer=..., loss=...) first"
+        )
     if not model.trainable_weights:
         raise InputError("the Keras model has no trainable weights; set trainable = True on some layer")
     if type(model).train_step is not keras.Model.train_step:
-        raise InputError(f"the Keras model has its own train_step; override compute_loss instead, {_OWN_MODULE}")
+        raise InputError(
+            f"the Keras model has its own train_step; override compute_loss instead, {_OWN_MODULE}"
+        )
 
 
 def _commit(scope: Any, model: Any) -> None:
@@ -175,6 +179,8 @@ def _variable_names(model: Any, optimizer: Any) -> dict[int, str]:
     stems = [(variable.path.replace("/", "_") + "_", name) for name, variable in named if variable.trainable]
     stems.sort(key=lambda pair: -len(pair[0]))
     for variable in optimizer.variables:
-        slots = (f"{name}/{variable.name[len(stem) :]}" for stem, name in stems if variable.name.startswith(stem))
+        slots = (
+            f"{name}/{variable.name[len(stem) :]}" for stem, name in stems if variable.name.startswith(stem)
+        )
         named.append((f"optimizer/{next(slots, variable.name)}", variable))
     return {id(variable.value.handle): name for name, variable in named}

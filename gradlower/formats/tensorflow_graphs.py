@@ -19,7 +19,15 @@ from xdsl.ir import Attribute, SSAValue
 
 from gradlower.dialects.dtypes import Array, dtype_of_numpy
 from gradlower.dialects.functions import EXPORTED_NAMES, is_public, name_attributes
-from gradlower.dialects.state import assignment, call_once, constant_op, distinct, handle_op, new_function, placed
+from gradlower.dialects.state import (
+    assignment,
+    call_once,
+    constant_op,
+    distinct,
+    handle_op,
+    new_function,
+    placed,
+)
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, Source
 from gradlower.formats.mlir import parse_mlir
@@ -128,7 +136,9 @@ def _captured(argument: SSAValue, capture: Any, key: str, names: Mapping[int, st
 
 def _constant(tensor: Any, what: str) -> Tensor:
     if not tensor.dtype.is_numpy_compatible or not dtype_of_numpy(np.dtype(tensor.dtype.as_numpy_dtype)):
-        raise InputError(f"{what} holds {tensor.dtype.name} elements; only numbers and booleans can be stored")
+        raise InputError(
+            f"{what} holds {tensor.dtype.name} elements; only numbers and booleans can be stored"
+        )
     return Tensor.of(np.asarray(tensor.numpy()))
 
 

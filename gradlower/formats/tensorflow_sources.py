@@ -31,7 +31,9 @@ def needs_tensorflow(source: object) -> bool:
         path = Path(source)
         return os.path.isdir(path) or path.suffix == ".keras" or path.name == "saved_model.pb"
     if isinstance(source, Mapping):
-        return bool(source) and not any(isinstance(x, str) or not needs_tensorflow(x) for x in source.values())
+        return bool(source) and not any(
+            isinstance(x, str) or not needs_tensorflow(x) for x in source.values()
+        )
     return any(base.__module__.partition(".")[0] in _LIBRARIES for base in type(source).__mro__)
 
 
