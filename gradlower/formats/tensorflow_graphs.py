@@ -15,7 +15,7 @@ import tensorflow as tf
 from tensorflow.python.util import nest
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation
 
 from gradlower.dialects.dtypes import Array, dtype_of_numpy
 from gradlower.dialects.functions import EXPORTED_NAMES, is_public, name_attributes
@@ -69,12 +69,12 @@ class Signatures:
 
     def module(self, source: str) -> ModuleOp:
         variables = self.variables()
-        names = {id(variable.handle): name for name, variable in variables.items()}
+        handles = {id(v.handle): handle_op(name, _held(name, v)) for name, v in variables.items()}
         initializer = "initialize" if variables else None
         functions = []
         for index, (key, concrete) in enumerate(self.functions.items()):
             entry, *private = _imported(concrete, f"{source}:{key}", prefix=f"s{index}_")
-            _bind_captures(entry, key, concrete.captured_inputs, names)
+            _bind_captures(entry, key, concrete.captured_inputs, handles)
             entry.attributes = {EXPORTED_NAMES: ArrayAttr([StringAttr(key)])}
             entry.arg_attrs = name_attributes(_input_names(concrete))
             entry.res_attrs = name_attributes(_output_names(concrete))
@@ -82,8 +82,7 @@ class Signatures:
                 entry.body.block.insert_op_before(call_once(initializer), entry.body.block.ops.first)  # type: ignore[arg-type]
             functions += [entry, *private]
         if initializer:
-            values = {name: _constant(v, f"the variable '{name}'") for name, v in variables.items()}
-            ops = [op for name, value in values.items() for op in assignment(name, value)]
+            ops = [op for name, v in variables.items() for op in assignment(name, _constant(v, name))]
             functions.append(new_function(initializer, ops))
         return ModuleOp(functions)
 
@@ -113,25 +112,32 @@ def _prefixed(attribute: Attribute, prefix: str) -> Attribute:
     return attribute
 
 
-def _bind_captures(entry: FuncOp, key: str, captures: Sequence[Any], names: Mapping[int, str]) -> None:
+def _bind_captures(entry: FuncOp, key: str, captures: Sequence[Any], handles: Mapping[int, Operation]) -> None:
     block = entry.body.block
     first = block.first_op
     assert first
     for argument, capture in zip(block.args[len(block.args) - len(captures) :], captures, strict=True):
-        argument.replace_all_uses_with(placed(_captured(argument, capture, key, names), first))
+        argument.replace_all_uses_with(placed(_captured(capture, key, handles), first))
         block.erase_arg(argument)
     entry.update_function_type()
 
 
-def _captured(argument: SSAValue, capture: Any, key: str, names: Mapping[int, str]) -> Any:
-    if id(capture) in names:
-        return handle_op(names[id(capture)], Tensor.of_type(argument.type).holds)
+def _captured(capture: Any, key: str, handles: Mapping[int, Operation]) -> Operation:
+    if id(capture) in handles:
+        return handles[id(capture)].clone()
     if capture.dtype == tf.resource:
         raise InputError(
             f"'{key}' uses a resource that is no variable, such as a lookup table; "
             "do that step outside the model and pass its result as an input"
         )
     return constant_op(_constant(capture, f"a constant in '{key}'"))
+
+
+def _held(name: str, variable: Any) -> Tensor:
+    if not variable.shape.is_fully_defined():
+        raise InputError(f"the variable '{name}' has the shape {variable.shape}; create it with a fixed one")
+    value = _constant(variable, f"the variable '{name}'")
+    return Tensor(value.dtype, value.shape)
 
 
 def _constant(tensor: Any, what: str) -> Tensor:
