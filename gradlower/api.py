@@ -12,27 +12,33 @@ from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_point, entry_points, output_names
-from gradlower.errors import InputError, Source
+from gradlower.errors import InputError, Source, is_text, read_bytes
 from gradlower.formats.arrays import arguments_for
 from gradlower.formats.files import write_atomically
 from gradlower.formats.mlir import parse_mlir, print_mlir
+from gradlower.formats.programs import read_program
 from gradlower.interpreter import Interpreter
 from gradlower.passes import rewriting
 from gradlower.passes.options import Options
 from gradlower.passes.pipeline import compile_module
+from gradlower.passes.raising import lower_with_builtins_raised
 from gradlower.passes.verify import verify
 from gradlower.rules.library import Rules
 from gradlower.targets import DEFAULT_TARGET, target_named
 
-Program: TypeAlias = str | PathLike[str] | ModuleOp
+Program: TypeAlias = str | PathLike[str] | bytes | ModuleOp
 
 
 def load(program: Program) -> ModuleOp:
     """A verified module from MLIR text or a path. A module is copied, so the caller's own never changes."""
     if isinstance(program, ModuleOp):
         module = program.clone()
-    elif isinstance(program, str | PathLike):
+    elif isinstance(program, bytes):
+        module = read_program(program, "<bytes>")
+    elif isinstance(program, str) and is_text(program):
         module = parse_mlir(Source.of(program))
+    elif isinstance(program, str | PathLike):
+        module = read_program(read_bytes(program), str(program))
     else:
         raise InputError(f"a program is MLIR text, a path or an xDSL module, not {type(program).__name__}")
     verify(module)
@@ -73,8 +79,10 @@ def compile_with(
 ) -> bytes:
     from gradlower.formats.tflite_writer import write_tflite  # LiteRT's schema is slow to import.
 
+    module = lower_with_builtins_raised(
+        module, options, lambda raised: compile_module(raised, entry_points(raised, signature), options)
+    )
     entries = entry_points(module, signature)
-    compile_module(module, entries, options)
     if output is not None and Path(output).suffix == ".mlir":
         content = print_mlir(module).encode()
     else:

@@ -8,17 +8,55 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from ai_edge_litert import schema_py_generated as schema
-from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Dialect
+from xdsl.dialects.builtin import DictionaryAttr, StringAttr, UnitAttr
+from xdsl.ir import (
+    Attribute,
+    Data,
+    Dialect,
+    ParametrizedAttribute,
+    SpacedOpaqueSyntaxAttribute,
+    TypeAttribute,
+)
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
 
 from gradlower.dialects.attributes import AttributeSpec, Kind
 from gradlower.dialects.dtypes import ABSENT
-from gradlower.dialects.operation import dialect_of
+from gradlower.dialects.operation import op_class
 from gradlower.dialects.table import Effect, Row, Slot
 from gradlower.dialects.tensor import Tensor
+
+
+@irdl_attr_definition
+class ConstBytes(Data[bytes], SpacedOpaqueSyntaxAttribute):
+    """`#tfl<const_bytes : "0x00FF">`."""
+
+    name: ClassVar[str] = "tfl.const_bytes"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> bytes:
+        parser.parse_punctuation(":")
+        return bytes.fromhex(parser.parse_str_literal().removeprefix("0x"))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f': "0x{self.data.hex().upper()}"')
+
+
+@irdl_attr_definition
+class StoredType(ParametrizedAttribute, TypeAttribute):
+    """Elements that gradlower carries and never computes with: quantised, sparse or a kernel's own state."""
+
+    name: ClassVar[str] = "tfl.stored"
+    element: StringAttr  # As the schema's TensorType names it.
+    fields: DictionaryAttr  # The tensor's other fields.
+
+
+def snake_case(field: str) -> str:
+    return re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), field)
 
 
 def enum_names(enum: type) -> dict[int, str]:
@@ -74,6 +112,18 @@ class Builtin:
     code: int
     table: str | None
     options: dict[str, Option]
+    hints: dict[str, str]  # The field of each.
+
+
+class _FunctionAsString(AttributeSpec):
+    def encode(self, value: Any) -> Attribute:
+        return StringAttr(value)
+
+
+def _call_once(operands: list[Any], session_init_function: str, machine: Any) -> None:
+    if session_init_function not in machine.initialisers_run:
+        machine.initialisers_run.add(session_init_function)
+        machine.call(session_init_function, [])
 
 
 def _table_of(builtin: str) -> str | None:
@@ -87,7 +137,9 @@ def _spec(name: str, default: Any) -> AttributeSpec:
     if name in _ENUM_OPTIONS and default is not None:
         names = enum_names(_ENUM_OPTIONS[name])
         return AttributeSpec(Kind.STRING, names[default], tuple(names.values()))
-    if name in _RENAMED.values():
+    if name == "session_init_function":
+        return _FunctionAsString(Kind.FUNCTION)
+    if name in _RENAMED.values() or name.endswith(("subgraph", "subgraph_index")):
         return AttributeSpec(Kind.FUNCTION)
     if name in ("container", "shared_name"):
         return AttributeSpec.of("")
@@ -99,10 +151,11 @@ def _spec(name: str, default: Any) -> AttributeSpec:
 
 def _declare(builtin: str, code: int) -> tuple[Row, Builtin]:
     table = _table_of(builtin)
-    attributes, options = {}, {}
+    attributes, options, hints = {}, {}, {}
     for field, default in vars(getattr(schema, f"{table}T")()).items() if table else ():
-        snake_case = re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), field)
-        if (name := _RENAMED.get(snake_case, snake_case)) not in _HINTS:
+        if (name := _RENAMED.get(snake_case(field), snake_case(field))) in _HINTS:
+            hints[name] = field
+        else:
             attributes[name] = _spec(name, default)
             options[name] = Option(field, _ENUM_OPTIONS[name] if attributes[name].choices else None)
     if builtin == "CAST":
@@ -114,8 +167,10 @@ def _declare(builtin: str, code: int) -> tuple[Row, Builtin]:
         }
     effect = next((effect for effect, ops in _EFFECTS.items() if builtin in ops.split()), Effect.NONE)
     operands, results = (Slot("operands", "any", True),), (Slot("", "any", True),)
-    row = Row(f"tfl.{builtin.lower()}", operands, results, attributes, effect=effect, hints=_HINTS)
-    return row, Builtin(code, table, options)
+    kernel = _call_once if builtin == "CALL_ONCE" else None
+    name = f"tfl.{builtin.lower()}"
+    row = Row(name, operands, results, attributes, kernel=kernel, effect=effect, hints=_HINTS)
+    return row, Builtin(code, table, options, hints)
 
 
 _TABLES = {
@@ -125,7 +180,7 @@ _TABLES = {
 }
 BUILTINS = dict(_declare(name, code) for code, name in enum_names(schema.BuiltinOperator).items())
 
-# In a file these two are no ops: one is a tensor with a buffer, the other the tensor index -1.
+# In a file these are no ops: a tensor with a buffer, the tensor index -1, and a tensor that is only carried.
 _ONE_RESULT = (Slot("", "any"),)
 CONSTANT = Row(
     "tfl.pseudo_const", (), _ONE_RESULT, {"value": AttributeSpec(Kind.TENSOR)}, shape=lambda value: [value]
@@ -137,9 +192,11 @@ NO_VALUE = Row(
     {"value": AttributeSpec(Kind.RAW, UnitAttr())},
     shape=lambda: [Tensor(ABSENT)],
 )
+# Equal ones must not be merged: each may be the state of another kernel.
+STORED = Row("tfl.stored_tensor", (), _ONE_RESULT, {"value": AttributeSpec(Kind.RAW)}, effect=Effect.READ)
 
-ROWS = {row.name: row for row in (*BUILTINS, CONSTANT, NO_VALUE)}
+ROWS = {row.name: row for row in (*BUILTINS, CONSTANT, NO_VALUE, STORED)}
 
 
 def dialect() -> Dialect:
-    return dialect_of("tfl", ROWS.values())
+    return Dialect("tfl", [op_class(row) for row in ROWS.values()], [ConstBytes, StoredType])

@@ -1,0 +1,23 @@
+"""Tells the formats of a program apart."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import ModuleOp
+
+from gradlower.errors import Source
+from gradlower.formats.mlir import parse_mlir
+
+TFLITE_IDENTIFIER = b"TFL3"
+
+
+def is_tflite(content: bytes, name: str) -> bool:
+    """The name counts too, so that a damaged file is not taken for text."""
+    return content[4:8] == TFLITE_IDENTIFIER or name.lower().endswith(".tflite")
+
+
+def read_program(content: bytes, name: str) -> ModuleOp:
+    if not is_tflite(content, name):
+        return parse_mlir(Source.decode(content, name))
+    from gradlower.formats.tflite_reader import read_tflite  # LiteRT's schema is slow to import.
+
+    return read_tflite(content, name)

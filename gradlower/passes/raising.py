@@ -1,0 +1,56 @@
+"""Turns builtins into the `tf` ops that they stand for, so that every other pass understands them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from gradlower.dialects.functions import functions_of
+from gradlower.dialects.locations import location_of
+from gradlower.dialects.verbatim import keep_verbatim
+from gradlower.errors import Location, LoweringError
+from gradlower.passes.options import Options
+from gradlower.rules.driver import Stage, rewrite
+from gradlower.rules.library import raising_rules
+
+
+def raise_builtins(module: ModuleOp, options: Options) -> None:
+    """Turns builtins into `tf` ops. Quantised ones, and those that no rule explains, stay."""
+    own = options.rules.where(lambda rule: rule.pattern.row.name.startswith("tfl."))
+    stage = Stage(own + raising_rules(), refines_signature=True)
+    for function in functions_of(module).values():
+        rewrite(function, stage, options.settings())
+    if options.after_pass:
+        options.after_pass("raise-tfl", module)
+
+
+def lower_with_builtins_raised(
+    module: ModuleOp, options: Options, lower: Callable[[ModuleOp], None]
+) -> ModuleOp:
+    """Raises only what the target takes back. That shows in the end, so a builtin that fails starts it over."""
+    if not (raisable := {location_of(op) for op in _builtins(module)}):
+        lower(module)
+        return module
+    while True:
+        attempt = module.clone()
+        try:
+            raise_builtins(attempt, options)
+            lower(attempt)
+            return attempt
+        except LoweringError as error:
+            if not (stuck := raisable & {fault.location for fault in error.diagnostics}):
+                raise
+            raisable -= stuck
+            _keep(module, stuck)
+
+
+def _builtins(module: ModuleOp) -> list[Operation]:
+    return [op for op in module.walk() if op.name.startswith("tfl.")]
+
+
+def _keep(module: ModuleOp, places: Collection[Location | None]) -> None:
+    for op in _builtins(module):
+        if op.operands and location_of(op) in places:
+            keep_verbatim(op)
