@@ -112,7 +112,9 @@ def _prefixed(attribute: Attribute, prefix: str) -> Attribute:
     return attribute
 
 
-def _bind_captures(entry: FuncOp, key: str, captures: Sequence[Any], handles: Mapping[int, Operation]) -> None:
+def _bind_captures(
+    entry: FuncOp, key: str, captures: Sequence[Any], handles: Mapping[int, Operation]
+) -> None:
     block = entry.body.block
     first = block.first_op
     assert first

@@ -31,9 +31,9 @@ _MESSAGES = {
     "Shape": "2 *Dim dim, 3 bool unknown_rank",
     "Dim": "1 int64 size",
     "Tensor": "1 int32 dtype, 2 Shape tensor_shape, 4 bytes tensor_content, 5 *float float_val, "
-    "6 *double double_val, 7 *int32 int_val, 8 *bytes string_val, 9 *float scomplex_val, 10 *int64 int64_val, "
-    "11 *bool bool_val, 12 *double dcomplex_val, 13 *int32 half_val, 16 *uint32 uint32_val, "
-    "17 *uint64 uint64_val",
+    "6 *double double_val, 7 *int32 int_val, 8 *bytes string_val, 9 *float scomplex_val, "
+    "10 *int64 int64_val, 11 *bool bool_val, 12 *double dcomplex_val, 13 *int32 half_val, "
+    "16 *uint32 uint32_val, 17 *uint64 uint64_val",
 }
 
 

@@ -94,7 +94,7 @@ class _ModelReader:
         return module
 
     def _entries(self) -> list[tuple[str, int, Any]]:
-        """Each signature with its function's name and its position. Subgraph 0 stays first, even with none."""
+        """Each signature with its function's name and position. Subgraph 0 stays first, even with none."""
         entries = list(enumerate(self.model.signatureDefs or ()))
         keys = [signature.signatureKey for _, signature in entries]
         if len(set(keys)) != len(keys):
@@ -288,7 +288,7 @@ class _SubgraphReader:
         self, row: Row, operator: Any, operands: list[SSAValue], types: list[Attribute], at: NameLoc
     ) -> TableOp:
         options = options_of(row, operator)
-        if row.name == "tfl.reshape" and not _has_shape_operand(operands):
+        if row.name == "tfl.reshape" and options.newShape is not None and not _has_shape_operand(operands):
             sizes = listed(options.newShape)
             shape = Tensor.of(np.array([] if sizes == [0] else sizes, np.int32))  # [0] is an old scalar.
             operands = [*operands[:1], self._add(tfl.CONSTANT, shape, shape, at)]

@@ -29,7 +29,7 @@ def raise_builtins(module: ModuleOp, options: Options) -> None:
 def lower_with_builtins_raised(
     module: ModuleOp, options: Options, lower: Callable[[ModuleOp], None]
 ) -> ModuleOp:
-    """Raises only what the target takes back. That shows in the end, so a builtin that fails starts it over."""
+    """Raises only what the target takes back. A builtin that fails to come back is kept on a new attempt."""
     if not (raisable := {location_of(op) for op in _builtins(module)}):
         lower(module)
         return module
