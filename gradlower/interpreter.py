@@ -29,6 +29,7 @@ class Interpreter:
 
     def __init__(self, module: ModuleOp, rules: Rules | None = None, fast_math: bool = False) -> None:
         self.variables: dict[str, Array] = {}
+        self.initialisers_run: set[str] = set()
         self._functions = functions_of(module)
         own = (rules or Rules()).where(lambda rule: rule.is_reversed or not rule.is_pair)
         meanings = own + raising_rules() + builtin_rules("lower")

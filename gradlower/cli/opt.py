@@ -1,4 +1,4 @@
-"""Runs passes over MLIR text, in the order given, and prints the result.
+"""Runs passes over MLIR text or a .tflite file, in the order given, and prints the IR.
 
 example:
   gradlower opt step.mlir --lower-gradients --simplify -o lowered.mlir
@@ -10,18 +10,22 @@ import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from pathlib import Path
+
+from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.cli.common import add_pass_flags, pass_options
 from gradlower.cli.expectations import unmet_expectations
-from gradlower.errors import Diagnostic, GradlowerError, Source
+from gradlower.errors import Diagnostic, GradlowerError, Source, read_bytes
 from gradlower.formats.files import write_atomically
 from gradlower.formats.mlir import parse_mlir, print_mlir
+from gradlower.formats.programs import is_tflite, read_program
 from gradlower.passes import rewriting
 from gradlower.passes.options import Options
+from gradlower.passes.raising import raise_builtins
 from gradlower.passes.verify import verify
 
 _PASSES = {
+    "raise-tfl": raise_builtins,
     "lower-gradients": rewriting.lower_gradients,
     "simplify": rewriting.simplify,
     "legalize-tfl": rewriting.legalize_tfl,
@@ -59,14 +63,22 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> None:
     is_piped = arguments.file == "-"
-    whole = Source.decode(sys.stdin.buffer.read(), "<stdin>") if is_piped else Source.of(Path(arguments.file))
+    name = "<stdin>" if is_piped else arguments.file
+    given = sys.stdin.buffer.read() if is_piped else read_bytes(name)
+    is_binary = is_tflite(given, name)
+    whole = Source("", name) if is_binary else Source.decode(given, name)
     outputs: list[str] = []
     faults: list[Diagnostic] = []
     with pass_options(arguments) as options:
         for source in _parts(whole) if arguments.split_input_file else [whole]:
             errors: tuple[Diagnostic, ...] = ()
             try:
-                outputs.append(_optimised(source, arguments, options))
+                module = (
+                    read_program(given, name)
+                    if is_binary
+                    else parse_mlir(source, allow_empty=arguments.split_input_file)
+                )
+                outputs.append(_optimised(module, arguments, options))
             except GradlowerError as error:
                 errors = error.diagnostics
             faults += unmet_expectations(source, errors) if arguments.verify_diagnostics else errors
@@ -88,8 +100,7 @@ def _parts(whole: Source) -> Iterator[Source]:
         lines_before += text.count("\n")
 
 
-def _optimised(source: Source, arguments: Namespace, options: Options) -> str:
-    module = parse_mlir(source, allow_empty=arguments.split_input_file)
+def _optimised(module: ModuleOp, arguments: Namespace, options: Options) -> str:
     verify(module)
     if not arguments.passes and arguments.patterns:
         rewriting.apply_own_rules(module, options)

@@ -21,6 +21,7 @@ class Options:
     target: str = DEFAULT_TARGET
     on_fire: Callable[[Rule, Operation], None] | None = None
     after_pass: Callable[[str, ModuleOp], None] | None = None
+    weights_io: bool = False
 
     @property
     def own_rules(self) -> Rules:

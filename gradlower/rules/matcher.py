@@ -13,6 +13,7 @@ from gradlower.dialects.dtypes import ABSENT
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.table import rounded
 from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.verbatim import is_verbatim
 from gradlower.rules.facts import Facts
 from gradlower.rules.helpers import as_lists
 from gradlower.rules.model import Bind, BindConstant, BindRun, Equals, OpPattern, Pattern
@@ -27,6 +28,9 @@ class Matcher:
 
     def matches(self, pattern: OpPattern, op: TableOp, bound: Bindings) -> Iterator[Bindings]:
         """Each way in which `op` fits. The operands of a commutative op are tried in both orders."""
+        if is_verbatim(op):
+            self.mismatch = "the op is kept as its file had it"
+            return
         bound = dict(bound)
         if (op.row.attributes or pattern.rest) and not self._attributes(pattern, op, bound):
             return
