@@ -1,6 +1,7 @@
 """TensorFlow's own answer for a sample."""
 
 import inspect
+import re
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +10,49 @@ from gradlower.dialects.dtypes import DType
 from gradlower.samples.draw import ShapeOf
 
 PYTHON_NAMES = {"squeeze_dims": "axis"}
+# These have no kernel of their own.
+TAKE_A_TENSOR_FOR_ITS_SHAPE = {
+    "Conv2DBackpropInputV2": ("input", "input_sizes"),
+    "Conv2DBackpropFilterV2": ("filter", "filter_sizes"),
+}
+
+
+def needs_xla(name, arguments):
+    """CPU kernels lack dilations and groups, and a frozen batch norm leaves two results unwritten."""
+    if name.startswith("FusedBatchNorm"):
+        return "Grad" not in name and not arguments["is_training"]
+    if max(arguments.get("dilations", [1])) > 1:
+        return True
+    if not name.startswith("Conv"):
+        return False
+    x, filter = (arguments.get(f"{key}_sizes", np.shape(arguments.get(key))) for key in ("input", "filter"))
+    return x[-1] != filter[-2]
+
+
+def run_kernel(name, arguments):
+    kernel = getattr(tf.raw_ops, name)
+    if needs_xla(name, arguments):
+        return tf.function(lambda: kernel(**arguments), jit_compile=True, autograph=False)()
+    return kernel(**arguments)
+
+
+def run_with_channels_last(name, arguments):
+    """For an op in NCHW or NCDHW, which most CPU kernels refuse."""
+    rank = len(arguments["data_format"])
+    order = [0, *range(2, rank), 1]
+
+    def moved(key, value):
+        if key == "data_format":
+            return "".join(value[axis] for axis in order)
+        if key in ("ksize", "strides", "dilations", "input_sizes", "orig_input_shape", "explicit_paddings"):
+            return np.reshape(value, (rank, -1))[order].ravel().tolist()
+        return tf.transpose(value, order) if key != "filter" and np.ndim(value) == rank else value
+
+    results = run_kernel(name, {key: moved(key, value) for key, value in arguments.items()})
+    return [
+        tf.transpose(result, np.argsort(order)) if result.ndim == rank and "Filter" not in name else result
+        for result in tf.nest.flatten(results)
+    ]
 
 
 def kernel_results(row, sample):
@@ -37,7 +81,13 @@ def kernel_results(row, sample):
         )
     if name == "BatchMatMulV3":
         arguments["Tout"] = data.dtype
-    results = kernel(**arguments)
+    if name in TAKE_A_TENSOR_FOR_ITS_SHAPE:
+        tensor, sizes = TAKE_A_TENSOR_FOR_ITS_SHAPE[name]
+        name, arguments[sizes] = name.removesuffix("V2"), tf.shape(arguments.pop(tensor))
+    is_transposed = arguments.get("data_format", "").startswith("NC") and re.search(
+        "Conv|Pool|BatchNorm", name
+    )
+    results = (run_with_channels_last if is_transposed else run_kernel)(name, arguments)
     return [np.asarray(result.numpy()) for result in tf.nest.flatten(results)]
 
 
