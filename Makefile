@@ -15,8 +15,9 @@ lint: .venv/.dev
 demo: .venv/.demo
 	$(BIN)/python examples/digits/train.py
 
-bench: .venv/.dev
+bench: .venv/.bench
 	$(BIN)/python benchmarks/dense_step.py
+	$(BIN)/python benchmarks/training_steps.py
 
 # Each stamp stands for one of the extras in pyproject.toml.
 .venv/.%: pyproject.toml

@@ -45,7 +45,7 @@ def lstm(x):
 
 def transformer(x):
     x = layers.LayerNormalization()(x + layers.MultiHeadAttention(4, 16)(x, x))
-    x = layers.LayerNormalization()(x + layers.Dense(64)(layers.Dense(128, activation="gelu")(x)))
+    x = layers.LayerNormalization()(x + layers.Dense(64)(layers.Dense(128, activation="relu")(x)))
     return layers.GlobalAveragePooling1D()(x)
 
 
@@ -64,7 +64,10 @@ class Case:
     def data(self):
         rng = np.random.default_rng(0)
         x = rng.normal(size=(self.batch, *self.input_shape)).astype(np.float32)
-        return {"x": x, "y": np.eye(self.classes, dtype=np.float32)[rng.integers(0, self.classes, self.batch)]}
+        return {
+            "x": x,
+            "y": np.eye(self.classes, dtype=np.float32)[rng.integers(0, self.classes, self.batch)],
+        }
 
 
 CASES = {

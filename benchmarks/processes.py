@@ -1,0 +1,36 @@
+"""What a whole process costs."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+# A child inherits its parent's peak memory, so a small launcher stands between it and TensorFlow.
+LAUNCHER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
+BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+@dataclass(frozen=True, order=True)
+class Cost:
+    seconds: float
+    megabytes: float
+
+
+def cost_of(*command, runs=1):
+    """Of the quickest run."""
+    costs = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", LAUNCHER, *map(os.fspath, command)], capture_output=True, text=True
+        )
+        if done.returncode:
+            raise SystemExit(done.stderr)
+        costs.append(Cost(time.perf_counter() - start, int(done.stdout) * BYTES_PER_RSS_UNIT / 1e6))
+    return min(costs)

@@ -1,0 +1,125 @@
+"""Builds, converts, compiles, checks and times each model: `python training_steps.py [MODEL]...`.
+
+Prints Markdown tables, and leaves the files, results.json and a chart in build/bench/.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+from chart import draw_chart
+from models import CASES, Trainer
+from processes import cost_of
+
+HERE = Path(__file__).parent
+BUILD = HERE.parent / "build" / "bench"
+GRADLOWER = Path(sys.executable).with_name("gradlower")
+
+# Run with and without steps, so that the difference is what training takes.
+TRAIN = """
+import sys, numpy
+from ai_edge_litert.interpreter import Interpreter
+data = dict(numpy.load(sys.argv[2]))
+if sys.argv[3] == "train":
+    step = Interpreter(model_path=sys.argv[1]).get_signature_runner("train")
+    for _ in range(3):
+        step(**data)
+"""
+
+
+def partitions(path):
+    """Of the `train` signature, which is subgraph 0 in this file."""
+    interpreter = Interpreter(model_path=str(path))
+    interpreter.allocate_tensors()
+    return sum(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details())
+
+
+def step_times(name, folder, threads):
+    command = [sys.executable, HERE / "step_times.py", name, folder, str(threads)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return json.loads(done.stdout)
+
+
+def measure(name):
+    folder, case = BUILD / name, CASES[name]
+    source, compiled, data = folder / "source.tflite", folder / "from_tflite.tflite", folder / "data.npz"
+    Trainer(case).save(folder / "saved")
+    Trainer(case, any_batch=True).save(folder / "any_batch")
+    np.savez(data, **case.data())
+    converting = cost_of(sys.executable, HERE / "convert.py", folder / "saved", source, runs=2)
+    compiling = cost_of(GRADLOWER, "compile", source, "-o", compiled, runs=2)
+    cost_of(GRADLOWER, "compile", source, "--signature", "train", "-o", folder / "train.tflite")
+    for saved in ("saved", "any_batch"):
+        cost_of(GRADLOWER, "compile", folder / saved, "-o", folder / f"from_{saved}.tflite")
+    busy, idle = (cost_of(sys.executable, "-c", TRAIN, compiled, data, mode) for mode in ("train", "idle"))
+    return {
+        "one": step_times(name, folder, 1),
+        "two": step_times(name, folder, 2),
+        "convert_s": converting.seconds,
+        "compile_s": compiling.seconds,
+        "compile_mb": compiling.megabytes,
+        "train_mb": busy.megabytes - idle.megabytes,
+        "file_kb": compiled.stat().st_size / 1e3,
+        "partitions": partitions(folder / "train.tflite"),
+    }
+
+
+def spelt(number):
+    return f"{number:.3g}" if number < 100 else f"{number:.0f}"
+
+
+def print_table(results, columns):
+    """A column whose title has a slash is a ratio, and gets a geometric mean."""
+    rows = [[name, *(spelt(cell(result)) for cell in columns.values())] for name, result in results.items()]
+    means = [
+        f"{geometric_mean(map(cell, results.values())):.2f}" if "/" in title else ""
+        for title, cell in columns.items()
+    ]
+    for row in [["Model", *columns], ["---"] * (len(columns) + 1), *rows, ["geometric mean", *means]]:
+        print("| " + " | ".join(row) + " |")
+    print()
+
+
+def step_columns(threads):
+    return {
+        "gradlower ms": lambda r: r[threads]["tflite"],
+        "TensorFlow ms": lambda r: r[threads]["tensorflow"],
+        "XLA ms": lambda r: r[threads]["xla"],
+        "/ TensorFlow": lambda r: r[threads]["tflite"] / r[threads]["tensorflow"],
+        "/ XLA": lambda r: r[threads]["tflite"] / r[threads]["xla"],
+    }
+
+
+SOURCE_COLUMNS = {
+    "SavedModel / .tflite source": lambda r: r["one"]["saved"] / r["one"]["tflite"],
+    "unknown / fixed batch": lambda r: r["one"]["any_batch"] / r["one"]["saved"],
+    "`infer` / the source's": lambda r: r["one"]["infer"] / r["one"]["source_infer"],
+    "XNNPACK partitions": lambda r: r["partitions"],
+    "training MB": lambda r: r["train_mb"],
+    "file kB": lambda r: round(r["file_kb"]),
+}
+COMPILE_COLUMNS = {
+    "compile s": lambda r: r["compile_s"],
+    "converter s": lambda r: r["convert_s"],
+    "/ converter": lambda r: r["compile_s"] / r["convert_s"],
+    "compile MB": lambda r: r["compile_mb"],
+}
+
+if __name__ == "__main__":
+    results = {name: measure(name) for name in sys.argv[1:] or CASES}
+    (BUILD / "results.json").write_text(json.dumps(results, indent=1))
+    for title, columns in {
+        "One thread": step_columns("one"),
+        "Two threads": step_columns("two"),
+        "Other sources, memory and size": SOURCE_COLUMNS,
+        "Compiling a .tflite file": COMPILE_COLUMNS,
+    }.items():
+        print(f"{title}:\n")
+        print_table(results, columns)
+    draw_chart({name: result["one"] for name, result in results.items()}, BUILD / "step_times.svg")
