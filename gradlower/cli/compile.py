@@ -1,20 +1,45 @@
 """Compiles a program to a .tflite file that holds builtin ops only.
 
 example:
-  gradlower compile step.mlir -o step.tflite
+  gradlower compile model.tflite -o fixed.tflite --weights-io --verify
 """
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from gradlower import api
+from xdsl.ir import Operation
+
 from gradlower.cli.common import add_pass_flags, add_signature_flag, pass_options
+from gradlower.cli.progress import Progress
+from gradlower.compilation import Compiled, Loaded, compile_loaded, load_source
+from gradlower.dialects.functions import functions_of
+from gradlower.dialects.operation import TableOp
+from gradlower.errors import plural
+from gradlower.inspection import computing_ops, is_flex
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise ArgumentTypeError(f"expected a whole number of 1 or more, not '{text}'")
+    return int(text)
+
+
+def add_source_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "source", type=Path, metavar="SOURCE", help="a .tflite, .keras or MLIR file, or a SavedModel folder"
+    )
+    parser.add_argument(
+        "--batch-size", type=_positive, metavar="N", help="fix the inputs' unknown leading size"
+    )
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("source", type=Path, metavar="SOURCE", help="an MLIR file")
+    add_source_arguments(parser)
     parser.add_argument(
         "-o",
         "--output",
@@ -23,10 +48,55 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="OUT",
         help="a .tflite file, or .mlir for the final IR",
     )
+    parser.add_argument(
+        "--weights-io",
+        action="store_true",
+        help="add get_weights and set_weights, and drop the signatures that save or restore files",
+    )
+    parser.add_argument(
+        "--verify", action="store_true", help="run the result on LiteRT and compare it with the source"
+    )
     add_signature_flag(parser)
     add_pass_flags(parser)
 
 
 def execute(arguments: Namespace) -> None:
-    with pass_options(arguments) as options:
-        api.compile_with(api.load(arguments.source), arguments.output, arguments.signature, options)
+    is_quiet = not (arguments.trace or arguments.print_ir_after_all)
+    with pass_options(arguments) as options, Progress(is_quiet) as progress:
+        options = replace(options, weights_io=arguments.weights_io)
+        loaded = load_source(arguments.source, arguments.signature, arguments.batch_size)
+        before = computing_ops(list(functions_of(loaded.module).values()))
+        progress.step = "lowering"
+        module = loaded.module.clone() if arguments.verify else loaded.module
+        compiled = compile_loaded(module, arguments.signature, progress.counting(options))
+        verdict = []
+        if arguments.verify:
+            from gradlower.comparison import verified  # It loads LiteRT.
+
+            progress.step = "verifying"
+            verdict = [verified(compiled, loaded, arguments.signature, options)]
+        progress.step = "writing"
+        size = len(compiled.write(arguments.output))
+    print(*_summary(arguments.output, size, loaded, before, compiled), *verdict, sep="\n", file=sys.stderr)
+
+
+def _summary(
+    output: Path, size: int, loaded: Loaded, before: Sequence[Operation], compiled: Compiled
+) -> Iterator[str]:
+    after = computing_ops(list(functions_of(compiled.module).values()))
+    now = f"{plural(len(after), 'op')}, {plural(sum(map(is_flex, after)), 'Flex op')}, {_bytes(size)}"
+    if loaded.tflite is None:
+        yield f"{output}: {now}"
+    else:
+        flex = plural(sum(map(is_flex, before)), "Flex op")
+        yield f"{output}: {now} (before: {plural(len(before), 'op')}, {flex}, {_bytes(len(loaded.tflite))})"
+    if compiled.dropped:
+        keys = ", ".join(compiled.dropped)
+        yield f"dropped the signatures that use files ({keys}); get_weights and set_weights replace them"
+    custom = {op.attrs["custom_code"] for op in after if isinstance(op, TableOp) and op.name == "tfl.custom"}
+    if custom:
+        yield f"kept custom ops, whose kernels the application must register: {', '.join(sorted(custom))}"
+
+
+def _bytes(count: int) -> str:
+    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB"

@@ -16,7 +16,9 @@ from gradlower.formats.files import write_atomically
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("program", type=Path, metavar="PROGRAM", help="an MLIR file")
+    parser.add_argument(
+        "program", type=Path, metavar="PROGRAM", help="a .tflite, .keras or MLIR file, or a SavedModel folder"
+    )
     parser.add_argument(
         "--inputs", type=Path, metavar="IN.npz", help="arrays by argument name, or as arr_0, arr_1, ..."
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from typing import TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -14,6 +15,8 @@ from gradlower.errors import Location, LoweringError
 from gradlower.passes.options import Options
 from gradlower.rules.driver import Stage, rewrite
 from gradlower.rules.library import raising_rules
+
+_Result = TypeVar("_Result")
 
 
 def raise_builtins(module: ModuleOp, options: Options) -> None:
@@ -27,18 +30,16 @@ def raise_builtins(module: ModuleOp, options: Options) -> None:
 
 
 def lower_with_builtins_raised(
-    module: ModuleOp, options: Options, lower: Callable[[ModuleOp], None]
-) -> ModuleOp:
+    module: ModuleOp, options: Options, lower: Callable[[ModuleOp], _Result]
+) -> _Result:
     """Raises only what the target takes back. A builtin that fails to come back is kept on a new attempt."""
     if not (raisable := {location_of(op) for op in _builtins(module)}):
-        lower(module)
-        return module
+        return lower(module)
     while True:
         attempt = module.clone()
         try:
             raise_builtins(attempt, options)
-            lower(attempt)
-            return attempt
+            return lower(attempt)
         except LoweringError as error:
             if not (stuck := raisable & {fault.location for fault in error.diagnostics}):
                 raise

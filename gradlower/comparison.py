@@ -1,0 +1,156 @@
+"""`compile --verify`: runs a compiled file on LiteRT beside its source, on seeded inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter as LiteRt
+from ai_edge_litert.interpreter import OpResolverType
+from xdsl.dialects.func import FuncOp
+
+from gradlower.compilation import Compiled, Loaded
+from gradlower.dialects.dtypes import Array
+from gradlower.dialects.functions import (
+    entry_points,
+    functions_of,
+    input_names,
+    output_names,
+    reachable,
+    signature_key,
+)
+from gradlower.dialects.sizes import Size
+from gradlower.dialects.tensor import Tensor
+from gradlower.errors import Diagnostic, InputError, LoweringError, note
+from gradlower.inspection import computing_ops, is_flex
+from gradlower.interpreter import Interpreter
+from gradlower.passes.options import Options
+
+# Runs an entry point. Calls build on each other.
+Runner: TypeAlias = Callable[[FuncOp, Sequence[Array]], Sequence[Array]]
+
+# Wide enough for optimisers like Adam, which blow up the rounding noise of a gradient that is really zero.
+_TOLERANCE = 1e-2
+# The least float of the inputs, and the size of their unknown axes. Logarithms and labels need the first.
+_ROUNDS = ((0.0, 3), (-1.0, 2), (0.0, 1))
+_LEAST_SCALE = 0.01
+_STATEFUL_RANDOM = (
+    *("tf.RandomUniform", "tf.RandomStandardNormal", "tf.RandomUniformInt", "tf.TruncatedNormal"),
+    *("tfl.random_uniform", "tfl.random_standard_normal", "tfl.multinomial"),
+)
+_RESOLVERS = {
+    "with XNNPACK": OpResolverType.AUTO,
+    "without XNNPACK": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+}
+
+
+@dataclass(frozen=True, order=True)
+class Difference:
+    relative: float  # To the largest value of that output.
+    absolute: float
+    place: str
+
+
+def verified(compiled: Compiled, loaded: Loaded, signature: str | None, options: Options) -> str:
+    """A line for the user. Raises an error if the difference is more than rounding explains."""
+    keys = set(map(signature_key, compiled.entries))
+    entries = [entry for entry in entry_points(loaded.module, signature) if signature_key(entry) in keys]
+    ops = computing_ops(reachable(loaded.module, entries))
+    if loaded.tflite and not any(map(is_flex, computing_ops(list(functions_of(loaded.module).values())))):
+        reference, source = (
+            "the source on LiteRT",
+            _litert_runner(loaded.tflite, _RESOLVERS["without XNNPACK"]),
+        )
+    elif tensorflow := loaded.tensorflow:
+        reference, source = "TensorFlow", lambda entry, inputs: tensorflow.call(signature_key(entry), inputs)
+    else:
+        interpreter = Interpreter(loaded.module, options.rules, options.fast_math)
+        reference, source = (
+            "the interpreter",
+            lambda entry, inputs: interpreter.call(entry.sym_name.data, inputs),
+        )
+    if not (worst := _largest_difference(compiled.tflite(), entries, source)):
+        raise LoweringError(f"--verify has nothing to compare: {reference} gives no finite output")
+    line = (
+        f"the largest difference from {reference} is {worst.absolute:.1e}, "
+        f"or {worst.relative:.1e} of the output's scale, in {worst.place}"
+    )
+    if worst.relative <= _TOLERANCE:
+        return f"verified: {line}"
+    if any(op.name in _STATEFUL_RANDOM for op in ops):
+        return f"not verified, as each runtime draws its own random numbers: {line}"
+    raise LoweringError(
+        Diagnostic(line, notes=(note(f"--verify allows {_TOLERANCE:.0e}; nothing is written"),))
+    )
+
+
+def _largest_difference(content: bytes, entries: Sequence[FuncOp], source: Runner) -> Difference | None:
+    """None if the source gives no finite value to compare with."""
+    runners = {label: _litert_runner(content, resolver) for label, resolver in _RESOLVERS.items()}
+    random, found = np.random.default_rng(0), list[Difference]()
+    for least, unknown_size in _ROUNDS:
+        for entry in entries:
+            inputs = list(_inputs(entry, random, least, unknown_size))
+            expected = source(entry, inputs)
+            for label, runner in runners.items():
+                for name, got, wanted in zip(
+                    output_names(entry), runner(entry, inputs), expected, strict=True
+                ):
+                    found += _difference(got, wanted, f"'{name}' of '{signature_key(entry)}' {label}")
+    return max(found, default=None)
+
+
+def _difference(got: Array, wanted: Array, place: str) -> Iterator[Difference]:
+    """LiteRT clamps infinities, so only the source's finite values count."""
+    if got.shape != wanted.shape:
+        raise LoweringError(
+            f"{place} has the shape {list(got.shape)}, and {list(wanted.shape)} in the source"
+        )
+    if wanted.dtype.kind not in "OS" and (finite := np.isfinite(wanted)).any():
+        got, wanted = got[finite].astype(complex), wanted[finite].astype(complex)
+        absolute = float(np.nan_to_num(np.abs(got - wanted), nan=np.inf, posinf=np.inf).max())
+        yield Difference(absolute / max(float(np.abs(wanted).max()), _LEAST_SCALE), absolute, place)
+
+
+def _inputs(entry: FuncOp, random: np.random.Generator, least: float, unknown_size: int) -> Iterator[Array]:
+    for name, argument in zip(input_names(entry), entry.args, strict=True):
+        tensor = Tensor.of_type(argument.type)
+        shape = [unknown_size if isinstance(size, Size) else size for size in tensor.dims]
+        stored = getattr(tensor.dtype.attribute, "element", None)
+        if stored and stored.data in ("INT8", "UINT8", "INT16"):
+            yield random.integers(0, 128, shape).astype(stored.data.lower())
+        elif not tensor.dtype.is_numeric:
+            raise InputError(f"--verify cannot make up the input '{name}', which is {argument.type}")
+        elif tensor.dtype.kind in ("int", "bool"):  # 0 and 1 are good as labels, indices and counts.
+            yield random.integers(0, 2, shape).astype(tensor.dtype.numpy)
+        else:
+            yield random.uniform(least, 1, shape).astype(tensor.dtype.numpy)
+
+
+def _litert_runner(content: bytes, resolver: OpResolverType) -> Runner:
+    interpreter = cache(lambda: LiteRt(model_content=content, experimental_op_resolver_type=resolver))
+
+    def run(entry: FuncOp, inputs: Sequence[Array]) -> Sequence[Array]:
+        try:
+            return _invoke(interpreter(), entry, inputs)
+        except (RuntimeError, ValueError) as error:
+            raise LoweringError(f"LiteRT cannot run '{signature_key(entry)}': {error}") from None
+
+    return run
+
+
+def _invoke(interpreter: LiteRt, entry: FuncOp, inputs: Sequence[Array]) -> Sequence[Array]:
+    if (key := signature_key(entry)) in interpreter.get_signature_list():
+        results = interpreter.get_signature_runner(key)(**dict(zip(input_names(entry), inputs, strict=True)))
+        return [results[name] for name in output_names(entry)]
+    indices = [detail["index"] for detail in interpreter.get_input_details()]
+    for index, array in zip(indices, inputs, strict=True):
+        interpreter.resize_tensor_input(index, array.shape)
+    interpreter.allocate_tensors()
+    for index, array in zip(indices, inputs, strict=True):
+        interpreter.set_tensor(index, array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]

@@ -1,0 +1,96 @@
+"""The steps of `compile` around the passes: reading any source, and writing the result."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from gradlower.dialects.functions import entry_points
+from gradlower.errors import InputError, Source, is_text, read_bytes
+from gradlower.formats.files import write_atomically
+from gradlower.formats.mlir import parse_mlir, print_mlir
+from gradlower.formats.programs import is_tflite, read_program
+from gradlower.formats.tensorflow_sources import needs_tensorflow, read_tensorflow
+from gradlower.passes.batch_size import check_batch_size, fix_batch_size
+from gradlower.passes.options import Options
+from gradlower.passes.pipeline import compile_module
+from gradlower.passes.raising import lower_with_builtins_raised
+from gradlower.passes.state.weights_io import without_file_signatures
+from gradlower.passes.verify import verify
+from gradlower.targets import target_named
+
+if TYPE_CHECKING:
+    from gradlower.formats.tensorflow_graphs import Signatures
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A verified module, and what it was read from."""
+
+    module: ModuleOp
+    tflite: bytes | None = field(default=None, repr=False)
+    tensorflow: Signatures | None = None
+
+
+@dataclass(frozen=True)
+class Compiled:
+    module: ModuleOp
+    entries: list[FuncOp]
+    dropped: list[str]  # The keys of the signatures that used files.
+    target: str
+
+    def tflite(self) -> bytes:
+        from gradlower.formats.tflite_writer import write_tflite  # LiteRT's schema is slow to import.
+
+        return write_tflite(self.module, self.entries, target_named(self.target))
+
+    def write(self, output: str | PathLike[str] | None) -> bytes:
+        is_ir = output is not None and Path(output).suffix == ".mlir"
+        content = print_mlir(self.module).encode() if is_ir else self.tflite()
+        if output is not None:
+            write_atomically(output, content)
+        return content
+
+
+def load_source(source: object, signature: str | None = None, batch_size: int | None = None) -> Loaded:
+    check_batch_size(batch_size)
+    loaded = _read(source, batch_size)
+    verify(loaded.module)
+    if batch_size is not None:
+        fix_batch_size(entry_points(loaded.module, signature), batch_size)
+    return loaded
+
+
+def _read(source: object, batch_size: int | None) -> Loaded:
+    if isinstance(source, ModuleOp):
+        return Loaded(source.clone())
+    if needs_tensorflow(source):
+        module, signatures = read_tensorflow(source, batch_size)
+        return Loaded(module, tensorflow=signatures)
+    if isinstance(source, str) and is_text(source):
+        return Loaded(parse_mlir(Source.of(source)))
+    if not isinstance(source, str | PathLike | bytes):
+        raise InputError(
+            "a program is a path, MLIR text, a .tflite file's bytes, an xDSL module, a tf.function, "
+            f"a tf.Module or a Keras model, not {type(source).__name__}"
+        )
+    content, name = (source, "<bytes>") if isinstance(source, bytes) else (read_bytes(source), str(source))
+    return Loaded(read_program(content, name), content if is_tflite(content, name) else None)
+
+
+def compile_loaded(module: ModuleOp, signature: str | None, options: Options) -> Compiled:
+    """May change `module`."""
+
+    def lower(raised: ModuleOp) -> Compiled:
+        entries, dropped = without_file_signatures(
+            raised, entry_points(raised, signature), options.weights_io
+        )
+        compile_module(raised, entries, options)
+        return Compiled(raised, entries, dropped, options.target)
+
+    return lower_with_builtins_raised(module, options, lower)

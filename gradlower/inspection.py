@@ -1,0 +1,140 @@
+"""What `inspect` reports: signatures, variables, and the ops that keep a program from a target."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation
+
+from gradlower.compilation import Loaded, compile_loaded
+from gradlower.dialects.functions import entry_points, input_names, output_names, reachable, signature_key
+from gradlower.dialects.locations import location_of
+from gradlower.dialects.operation import TableOp, op_name
+from gradlower.dialects.sizes import Size
+from gradlower.dialects.tensor import Tensor
+from gradlower.errors import Diagnostic, LoweringError
+from gradlower.passes.options import Options
+from gradlower.passes.state.weights_io import without_file_signatures
+from gradlower.rules.facts import Facts
+from gradlower.rules.library import legalizing_rules
+from gradlower.targets import Target, target_named
+
+_HANDLES = ("tf.VarHandleOp", "tfl.var_handle")
+_CONSTANTS = ("tf.Const", "tfl.pseudo_const", "tfl.no_value", "tfl.stored_tensor")
+
+
+def computing_ops(functions: Sequence[FuncOp]) -> list[Operation]:
+    """The ops that a .tflite file would list."""
+    ops = (op for function in functions for block in function.body.blocks for op in block.ops)
+    return [op for op in ops if op.name not in (*_CONSTANTS, "func.return")]
+
+
+def is_flex(op: Operation) -> bool:
+    """For an op that was read from a .tflite file."""
+    return op_name(op).startswith("tf.")
+
+
+def inspect(loaded: Loaded, signature: str | None, options: Options) -> dict[str, Any]:
+    """Whether an op can be lowered is found out by compiling."""
+    module, target = loaded.module, target_named(options.target)
+    entries = entry_points(module, signature)
+    ops = computing_ops(reachable(module, entries))
+    try:
+        without_file_signatures(module, entries, weights_io=False)
+        file_faults: Sequence[Diagnostic] = ()
+    except LoweringError as error:
+        file_faults = error.diagnostics
+    faults = _faults(module, signature, replace(options, weights_io=bool(file_faults)))
+    obstacles: dict[str, list[Operation]] = {}
+    for op in ops:
+        if name := _obstacle(op, target, from_tflite=loaded.tflite is not None, faults=faults):
+            obstacles.setdefault(name, []).append(op)
+    return {
+        "target": target.name,
+        "signatures": list(map(_signature, entries)),
+        "variables": list({variable["name"]: variable for variable in _variables(ops)}.values()),
+        "op_count": len(ops),
+        "unsupported_ops": [_verdict(*item, [*file_faults, *faults]) for item in sorted(obstacles.items())],
+        "needs_weights_io": bool(file_faults),
+        "compiles": not faults,
+        "errors": list(map(str, faults)),
+    }
+
+
+def _faults(module: ModuleOp, signature: str | None, options: Options) -> Sequence[Diagnostic]:
+    try:
+        compile_loaded(module.clone(), signature, options)
+    except LoweringError as error:
+        return error.diagnostics
+    return ()
+
+
+def _obstacle(op: Operation, target: Target, from_tflite: bool, faults: Sequence[Diagnostic]) -> str | None:
+    """The name under which to list an op that the target does not run as it is."""
+    name = op_name(op)
+    if from_tflite and is_flex(op):
+        return "Flex" + name.removeprefix("tf.")
+    if not isinstance(op, TableOp):
+        return None if name == "func.call" else name
+    if name == "tfl.custom":
+        return str(op.attrs["custom_code"])
+    if name.startswith("tfl."):
+        runs = target.runs_unlisted_ops or _runs(op, target)
+    else:
+        runs = bool(legalizing_rules().for_op(op.row))
+    return None if runs and not _fault_at(op, faults) else name
+
+
+def _runs(op: TableOp, target: Target) -> bool:
+    """Some limits ask for constants, which only inference shows."""
+    facts = Facts()
+    for producer in (operand.owner for operand in op.operands):
+        if isinstance(producer, TableOp) and producer.name in _CONSTANTS:
+            facts.infer(producer)
+    return not target.objection(op, facts)
+
+
+def _fault_at(op: Operation, faults: Sequence[Diagnostic]) -> Diagnostic | None:
+    place = location_of(op) if faults else None
+    return next((fault for fault in faults if fault.location == place), None)
+
+
+def _verdict(name: str, ops: Sequence[Operation], faults: Sequence[Diagnostic]) -> dict[str, Any]:
+    reason = None
+    if fault := next(filter(None, (_fault_at(op, faults) for op in ops)), None):
+        reason = "; ".join(part.message for part in (fault, *fault.notes))
+    elif ops[0].name == "tfl.custom":
+        reason = "a custom op, which stays; the application must register its kernel"
+    elif not isinstance(ops[0], TableOp) and faults:
+        reason = "gradlower does not know this op"
+    return {"name": name, "count": len(ops), "lowerable": reason is None, "reason": reason}
+
+
+def _signature(entry: FuncOp) -> dict[str, Any]:
+    return {
+        "name": signature_key(entry),
+        "inputs": list(map(_tensor, input_names(entry), entry.function_type.inputs)),
+        "outputs": list(map(_tensor, output_names(entry), entry.function_type.outputs)),
+    }
+
+
+def _variables(ops: Sequence[Operation]) -> Iterator[dict[str, Any]]:
+    for op in ops:
+        if isinstance(op, TableOp) and op.name in _HANDLES:
+            name = "/".join(filter(None, (op.attrs["container"], op.attrs["shared_name"])))
+            handle = Tensor.of_type(op.result_types[0])
+            yield _tensor(name, (handle.holds or Tensor(handle.dtype)).type)
+
+
+def _tensor(name: str, type: Attribute) -> dict[str, Any]:
+    """None stands for an unknown size or rank."""
+    tensor = Tensor.of_type(type)
+    shape = None if tensor.shape is None else [None if isinstance(n, Size) else n for n in tensor.shape]
+    if stored := getattr(tensor.dtype.attribute, "element", None):
+        return {"name": name, "dtype": stored.data.lower(), "shape": shape}
+    dtype = tensor.dtype.numpy_name if tensor.dtype.is_numeric else tensor.dtype.name
+    return {"name": name, "dtype": dtype, "shape": shape}
