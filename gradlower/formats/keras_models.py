@@ -45,9 +45,9 @@ def keras_signatures(model: Any, batch_size: int | None) -> Signatures:
         return {"loss": loss}
 
     outputs: Any = None
-    traced_infer = tf.function(infer).get_concrete_function(**x_specs)
+    traced_infer = tf.function(infer, autograph=False).get_concrete_function(**x_specs)
     y_specs = _label_specs(model, outputs)
-    traced_train = tf.function(train).get_concrete_function(**x_specs, **y_specs)
+    traced_train = tf.function(train, autograph=False).get_concrete_function(**x_specs, **y_specs)
     functions = {"train": traced_train, "infer": traced_infer}
     return Signatures(functions, (model, optimizer), _variable_names(model, optimizer))
 
