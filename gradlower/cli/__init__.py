@@ -14,6 +14,7 @@ from gradlower.errors import GradlowerError
 
 _COMMANDS = {
     "compile": "compile a program to a .tflite file of builtin ops",
+    "inspect": "show signatures, variables and the ops that a target lacks",
     "opt": "run passes over MLIR text",
     "run": "evaluate a program with NumPy",
 }
