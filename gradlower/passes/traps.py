@@ -1,4 +1,4 @@
-"""Copies that keep a graph clear of the runtimes' traps. They go in last, so nothing undoes them."""
+"""Changes that keep a graph clear of the runtimes' traps. They go in last, so nothing undoes them."""
 
 from __future__ import annotations
 
@@ -11,8 +11,15 @@ from gradlower.dialects.dtypes import I32
 from gradlower.dialects.sizes import Size
 from gradlower.dialects.tensor import Tensor
 from gradlower.rules.builder import Builder
+from gradlower.rules.driver import erase, is_dead
 from gradlower.rules.facts import Facts
 from gradlower.rules.helpers.axes import with_minus_one
+
+
+def avoid_traps(function: FuncOp) -> None:
+    keep_reads_from_doubling_up(function)
+    give_each_output_its_own_tensor(function)
+    _reshape_to_scalars_statically(function)
 
 
 def give_each_output_its_own_tensor(function: FuncOp) -> None:
@@ -36,6 +43,19 @@ def keep_reads_from_doubling_up(function: FuncOp) -> None:
             if is_read and op.results and op.operands.count(value) > 1:
                 copy = copy_of(value, op)
                 op.operands = [copy if operand is value else operand for operand in op.operands]
+
+
+def _reshape_to_scalars_statically(function: FuncOp) -> None:
+    """An empty shape operand has no data, so LiteRT takes it for computed and makes the result dynamic.
+
+    CompiledModel cannot fill such an output. Without the operand, RESHAPE gives a scalar too.
+    """
+    for op in function.body.ops:
+        if op.name == "tfl.reshape" and Tensor.of_type(op.operands[-1].type).shape == (0,):
+            shape = op.operands[-1].owner
+            op.operands = op.operands[:1]
+            if isinstance(shape, Operation) and is_dead(shape):
+                erase(shape)
 
 
 def copy_of(value: SSAValue, before: Operation) -> SSAValue:
