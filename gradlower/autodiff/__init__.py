@@ -1,0 +1,1 @@
+"""Reverse-mode differentiation, and the numerical derivatives that check it."""

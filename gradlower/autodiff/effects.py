@@ -1,0 +1,51 @@
+"""Which ops may run a second time, as they do when a gradient recomputes a branch or an iteration."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation
+
+from gradlower.dialects.dtypes import RESOURCE
+from gradlower.dialects.functions import callees
+from gradlower.dialects.operation import effect_of
+from gradlower.dialects.table import Effect
+from gradlower.dialects.tensor import Tensor
+
+CHECKS = ("tf.Assert", "tf.CheckNumerics")
+
+
+def uses_variable(op: Operation) -> bool:
+    return any(Tensor.of_type(operand.type).dtype is RESOURCE for operand in op.operands)
+
+
+class Effects:
+    def __init__(self, functions: Mapping[str, FuncOp], entry: FuncOp) -> None:
+        self._functions = functions
+        self._has_writes = any(self._writes_variable(op) for op in entry.body.ops)
+
+    def is_repeatable(self, op: Operation) -> bool:
+        """Whether `op` changes nothing, and gives the same results each time."""
+        if op.name == "tfl.call_once":
+            return False
+        if inner := self._inner_ops(op):
+            return all(isinstance(x, ReturnOp) or self.is_repeatable(x) for x in inner)
+        if uses_variable(op) and effect_of(op) is Effect.READ:
+            return not self._has_writes
+        return effect_of(op) is Effect.NONE or op.name in CHECKS
+
+    def drop_unused(self, block: Block, keeps_checks: bool) -> None:
+        for op in list(block.ops)[-2::-1]:
+            is_unused = all(result.first_use is None for result in op.results)
+            if is_unused and self.is_repeatable(op) and not (keeps_checks and op.name in CHECKS):
+                block.erase_op(op)
+
+    def _writes_variable(self, op: Operation) -> bool:
+        """Initial values do not count: they are in place before anything reads them."""
+        if inner := self._inner_ops(op):
+            return op.name != "tfl.call_once" and any(map(self._writes_variable, inner))
+        return not isinstance(op, ReturnOp) and uses_variable(op) and effect_of(op) is Effect.WRITE
+
+    def _inner_ops(self, op: Operation) -> list[Operation]:
+        return [inner for name in callees(op) for inner in self._functions[name].body.ops]

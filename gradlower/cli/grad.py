@@ -1,0 +1,51 @@
+"""Builds the backward program of a forward one, by reverse mode.
+
+The new entry function takes the old arguments, then one upstream gradient for each
+float result. It returns a gradient for each float argument.
+
+example:
+  gradlower grad model.mlir --wrt weights bias -o backward.mlir
+"""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from gradlower import api
+from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
+from gradlower.formats.files import write_atomically
+from gradlower.gradients import grad
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("program", type=Path, metavar="PROGRAM", help="an MLIR file or a float .tflite file")
+    parser.add_argument(
+        "-o", "--output", default="-", metavar="OUT.mlir", help="the output; standard output by default"
+    )
+    parser.add_argument(
+        "--wrt",
+        nargs="+",
+        action="extend",
+        metavar="ARGUMENT",
+        help="the arguments to differentiate for, by name or position; all float ones by default",
+    )
+    add_signature_flag(parser)
+    add_rule_flags(parser)
+
+
+def execute(arguments: Namespace) -> None:
+    backward = grad(
+        arguments.program,
+        wrt=arguments.wrt and [word for words in arguments.wrt for word in words.split(",")],
+        signature=arguments.signature,
+        rules=own_rules(arguments),
+        fast_math=arguments.fast_math,
+    )
+    content = api.to_text(backward).encode()
+    if arguments.output == "-":
+        sys.stdout.buffer.write(content)
+        sys.stdout.flush()
+    else:
+        write_atomically(arguments.output, content)
