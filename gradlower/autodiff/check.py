@@ -19,6 +19,7 @@ from gradlower.dialects.locations import at_op
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, note
 from gradlower.passes.options import Options
+from gradlower.passes.raising import raise_builtins
 
 TOLERANCE = 1e-5
 # An input and a result of at most this many numbers each are compared entry by entry.
@@ -49,7 +50,8 @@ class GradientReport:
     def __str__(self) -> str:
         output, input = _element(self.output, self.output_index), _element(self.input, self.input_index)
         return (
-            f"gradients {'agree' if self.passed else 'differ'}: the largest relative error is {self.error:.1e} "
+            f"gradients {'agree' if self.passed else 'differ'}: "
+            f"the largest relative error is {self.error:.1e} "
             f"(tolerance {self.tolerance:g}), in the derivative of {output} for {input}: "
             f"{self.symbolic:.9g} symbolic, {self.numerical:.9g} numerical"
         )
@@ -67,8 +69,9 @@ def check_program(
     options: Options,
     tolerance: float = TOLERANCE,
 ) -> GradientReport:
-    """`module` holds `tf` ops. Without `inputs`, the point is drawn at random, the same on every run."""
+    """Without `inputs`, the point is drawn at random, the same on every run."""
     entry, random = entry_point(module, signature), np.random.default_rng(0)
+    raise_builtins(module, options)
     backward = module.clone() if numerical.has_f32_only_ops(module) else numerical.widened(module)
     differentiate(backward, signature, wrt, options)
     forward, pull_back = (numerical.as_function(x, entry.sym_name.data, options) for x in (module, backward))
@@ -184,7 +187,7 @@ class _Comparison:
     def _probed(
         self, index: int, gradient: Array, output: str, upstream: Array, random: np.random.Generator
     ) -> GradientReport:
-        """Along a random direction. A disagreement is narrowed down, by halves, to an element of the input."""
+        """Along a random direction. A disagreement is narrowed down, by halves, to one element."""
         direction = numerical.random_like(gradient, random)
 
         def along(part: range) -> GradientReport:

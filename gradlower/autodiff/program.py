@@ -23,6 +23,7 @@ from gradlower.dialects.locations import at_op
 from gradlower.errors import InputError, suggest
 from gradlower.passes.inlining import inline_calls
 from gradlower.passes.options import Options
+from gradlower.passes.raising import raise_builtins
 
 Wrt = Sequence[str | int] | None
 
@@ -30,6 +31,7 @@ Wrt = Sequence[str | int] | None
 def differentiate(module: ModuleOp, signature: str | None, wrt: Wrt, options: Options) -> None:
     """Leaves one entry point. It takes the old arguments, then an upstream gradient for each float result."""
     entry = entry_point(module, signature)
+    raise_builtins(module, options)
     inline_calls(module, [entry])
     chosen = chosen_inputs(entry, wrt)
     outputs = {name: y for name, y in zip(output_names(entry), returned(entry), strict=True) if is_float(y)}
