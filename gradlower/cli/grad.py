@@ -10,8 +10,9 @@ example:
 from __future__ import annotations
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 from gradlower import api
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
@@ -19,18 +20,31 @@ from gradlower.formats.files import write_atomically
 from gradlower.gradients import grad
 
 
+class _Words(Action):
+    """Collects the words of every use of a flag, which commas may separate too."""
+
+    def __call__(
+        self, parser: ArgumentParser, namespace: Namespace, values: Any, *_: object, **__: object
+    ) -> None:
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or ()), *",".join(values).split(",")])
+
+
+def add_wrt_flag(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--wrt",
+        nargs="+",
+        action=_Words,
+        metavar="ARGUMENT",
+        help="the arguments to differentiate for, by name or position; all float ones by default",
+    )
+
+
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("program", type=Path, metavar="PROGRAM", help="an MLIR file or a float .tflite file")
     parser.add_argument(
         "-o", "--output", default="-", metavar="OUT.mlir", help="the output; standard output by default"
     )
-    parser.add_argument(
-        "--wrt",
-        nargs="+",
-        action="extend",
-        metavar="ARGUMENT",
-        help="the arguments to differentiate for, by name or position; all float ones by default",
-    )
+    add_wrt_flag(parser)
     add_signature_flag(parser)
     add_rule_flags(parser)
 
@@ -38,7 +52,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> None:
     backward = grad(
         arguments.program,
-        wrt=arguments.wrt and [word for words in arguments.wrt for word in words.split(",")],
+        wrt=arguments.wrt,
         signature=arguments.signature,
         rules=own_rules(arguments),
         fast_math=arguments.fast_math,
