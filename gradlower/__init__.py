@@ -10,10 +10,15 @@ from gradlower.errors import GradlowerError, InputError, LoweringError, RuleErro
 
 if TYPE_CHECKING:
     from gradlower.api import compile, load, lower, run, to_text
+    from gradlower.autodiff.check import GradientReport
+    from gradlower.autodiff.xdsl_pass import GradPass
+    from gradlower.gradients import check_gradients, grad
     from gradlower.passes.xdsl_passes import LegalizeTflPass, LowerGradientsPass, SimplifyPass
     from gradlower.rules.library import Rules, load_rules
 
 __all__ = [
+    "GradPass",
+    "GradientReport",
     "GradlowerError",
     "InputError",
     "LegalizeTflPass",
@@ -22,7 +27,9 @@ __all__ = [
     "RuleError",
     "Rules",
     "SimplifyPass",
+    "check_gradients",
     "compile",
+    "grad",
     "load",
     "load_rules",
     "lower",
@@ -35,5 +42,6 @@ def __getattr__(name: str) -> Any:
     # Every `xdsl-opt` on this machine imports the package, so the compiler loads on first use.
     if name not in __all__:
         raise AttributeError(f"module 'gradlower' has no attribute '{name}'")
-    homes = map(import_module, ("gradlower.api", "gradlower.rules.library", "gradlower.passes.xdsl_passes"))
+    modules = ("api", "rules.library", "passes.xdsl_passes", "gradients", "autodiff.xdsl_pass")
+    homes = (import_module(f"gradlower.{module}") for module in modules)
     return next(getattr(home, name) for home in homes if hasattr(home, name))

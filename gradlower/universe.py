@@ -12,6 +12,7 @@ UNIVERSE = Universe(
     all_dialects=dict(DIALECTS),
     all_passes={
         "lower-gradients": lambda: import_module(_PASSES).LowerGradientsPass,
+        "tf-grad": lambda: import_module("gradlower.autodiff.xdsl_pass").GradPass,
         "tf-simplify": lambda: import_module(_PASSES).SimplifyPass,
         "legalize-tfl": lambda: import_module(_PASSES).LegalizeTflPass,
     },

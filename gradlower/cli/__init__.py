@@ -15,6 +15,7 @@ from gradlower.errors import GradlowerError
 _COMMANDS = {
     "compile": "compile a program to a .tflite file of builtin ops",
     "inspect": "show signatures, variables and the ops that a target lacks",
+    "grad": "build the backward program of a forward one",
     "opt": "run passes over MLIR text",
     "run": "evaluate a program with NumPy",
 }
