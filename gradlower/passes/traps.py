@@ -51,7 +51,7 @@ def _reshape_to_scalars_statically(function: FuncOp) -> None:
     CompiledModel cannot fill such an output. Without the operand, RESHAPE gives a scalar too.
     """
     for op in function.body.ops:
-        if op.name == "tfl.reshape" and Tensor.of_type(op.operands[-1].type).shape == (0,):
+        if op.name == "tfl.reshape" and [Tensor.of_type(x.type).shape for x in op.operands[1:]] == [(0,)]:
             shape = op.operands[-1].owner
             op.operands = op.operands[:1]
             if isinstance(shape, Operation) and is_dead(shape):
