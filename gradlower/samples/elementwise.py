@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from gradlower.dialects.dtypes import BOOL, F32, I32
+import math
+
+from gradlower.dialects.dtypes import BOOL, C64, C128, F32, F64, I32
 from gradlower.samples.draw import Draw, Generator, Sample
 
 
@@ -23,6 +25,31 @@ def _binary(draw: Draw) -> Sample:
 def _power(draw: Draw) -> Sample:
     first, second = broadcasting_shapes(draw)
     return Sample(draw.floats(first, 0.2, 3), draw.floats(second))
+
+
+def _with_zeros(draw: Draw, at: int, low: float) -> Sample:
+    """Half of one operand's elements are 0."""
+    shapes = broadcasting_shapes(draw)
+    operands = [draw.nonzero(shapes[0]), draw.floats(shapes[1], low, 3)]
+    operands[at][draw.bools(shapes[at])] = 0
+    return Sample(*operands)
+
+
+def _maybe_not_finite(draw: Draw) -> Sample:
+    x = draw.floats(draw.shape())
+    for special in (math.inf, -math.inf, math.nan):
+        x[draw.indices(x.shape, 5) == 0] = special
+    return Sample(x)
+
+
+def _clip(draw: Draw) -> Sample:
+    shape = draw.shape()
+    bounds = draw.pick(shape, [])
+    return Sample(draw.floats(shape), draw.floats(bounds, -1, 0), draw.floats(bounds, 0, 1))
+
+
+def _part_of_complex(draw: Draw) -> Sample:
+    return Sample(draw.floats(draw.shape()), Tout=F64 if draw.dtype is C128 else F32)
 
 
 def _comparison(draw: Draw) -> Sample:
@@ -93,4 +120,15 @@ SAMPLES: dict[str, Generator] = {
     "BiasAddGrad": lambda draw: _biased(draw, with_bias=False),
     "SoftmaxCrossEntropyWithLogits": _cross_entropy,
     "SparseSoftmaxCrossEntropyWithLogits": _sparse_cross_entropy,
+    "Atan Sinh Cosh Asinh Erf Erfc Rint": unary(),
+    "Asin Acos Atanh Tan": unary(-0.95, 0.95),
+    "Acosh": unary(1.1, 5),
+    "Atan2 Mod TruncateMod TruncateDiv": _binary,
+    "DivNoNan MulNoNan": lambda draw: _with_zeros(draw, 1, 0.3),
+    "Xdivy Xlogy Xlog1py": lambda draw: _with_zeros(draw, 0, 0.3),
+    "IsNan IsInf IsFinite": _maybe_not_finite,
+    "CheckNumerics CheckNumericsV2": lambda draw: Sample(draw.floats(draw.shape()), message="loss"),
+    "ClipByValue": _clip,
+    "Real Imag ComplexAbs": _part_of_complex,
+    "Complex": lambda draw: Sample(*_alike(draw, 2).operands, Tout=C128 if draw.dtype is F64 else C64),
 }

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from gradlower.dialects.dtypes import I32, I64
+from gradlower.dialects.tf.slicing import subscripts as numpy_subscripts
 from gradlower.samples.draw import Draw, Generator, Sample, ShapeOf
+from gradlower.samples.elementwise import broadcasting_shapes
 
 
 def _reshape(draw: Draw) -> Sample:
@@ -129,6 +133,62 @@ def _one_hot(draw: Draw) -> Sample:
     return Sample(indices, depth, draw.floats([]), draw.floats([]), axis=draw.integer(-1, len(shape)))
 
 
+def _strided_slice_grad(draw: Draw) -> Sample:
+    forward = strided_slice(draw)
+    x, *bounds = forward.operands
+    dy = x[(*numpy_subscripts(x.ndim, *bounds, **forward.attributes), ...)]
+    return Sample(ShapeOf(x.shape), *bounds, np.array(dy), **forward.attributes)
+
+
+def _mirror(draw: Draw, is_gradient: bool) -> Sample:
+    shape, mode = draw.shape(1), draw.pick("REFLECT", "SYMMETRIC")
+    paddings = [draw.sizes(2, 0, size - (mode == "REFLECT")) for size in [1, *shape[1:]]]
+    padded = [size + sum(amounts) for size, amounts in zip(shape, paddings, strict=True)]
+    return Sample(draw.floats(padded if is_gradient else shape), paddings, mode=mode)
+
+
+def _roll(draw: Draw) -> Sample:
+    shape = draw.shape(1)
+    axes = [draw.axis(len(shape)) for _ in range(draw.integer(1, 3))]
+    shifts = draw.pick(draw.sizes(len(axes), -5, 5), draw.indices([len(axes)], 5))
+    return Sample(draw.floats(shape), *draw.pick((shifts, axes), (draw.integer(-5, 5), axes[0])))
+
+
+def _reverse_sequence(draw: Draw) -> Sample:
+    shape = draw.shape(2)
+    batch, time = (0, draw.integer(1, len(shape) - 1))[:: draw.pick(1, 1, -1)]
+    lengths = draw.indices([shape[batch]], shape[time] + 1).astype(draw.pick("int32", "int64"))
+    return Sample(draw.floats(shape), lengths, seq_dim=time, batch_dim=batch)
+
+
+def _depth_blocks(draw: Draw, to_depth: bool) -> Sample:
+    side, (height, width, depth) = draw.integer(2, 3), draw.sizes(3, 1, 3)
+    sizes = [height * side, width * side, depth] if to_depth else [height, width, depth * side * side]
+    return Sample(draw.floats([draw.batch, *sizes]), block_size=side)
+
+
+def _batch_blocks(draw: Draw, to_batch: bool) -> Sample:
+    block = draw.sizes(draw.integer(1, 3), 1, 3)
+    counts, margins = draw.sizes(len(block), 3, 4), [draw.sizes(2, 0, 1) for _ in block]
+    space = [n * side - sum(margin) for n, side, margin in zip(counts, block, margins, strict=True)]
+    shape = [draw.batch, *space] if to_batch else [draw.batch * math.prod(block), *counts]
+    return Sample(draw.floats(shape + draw.sizes(draw.integer(0, 2), 1, 2)), block, margins)
+
+
+def _concat_offset(draw: Draw) -> Sample:
+    *parts, axis = _concat(draw).operands
+    return Sample(axis, *(ShapeOf(part.shape) for part in parts))
+
+
+def _axis_first(sample: Sample) -> Sample:
+    return Sample(sample.operands[-1], *sample.operands[:-1])
+
+
+def _tile_grad(draw: Draw) -> Sample:
+    x, times = _tile(draw).operands
+    return Sample(draw.floats(np.tile(x, times).shape), times)
+
+
 SAMPLES: dict[str, Generator] = {
     "Identity StopGradient Snapshot PreventGradient ZerosLike OnesLike Rank": lambda draw: Sample(
         draw.floats(draw.shape())
@@ -138,7 +198,7 @@ SAMPLES: dict[str, Generator] = {
     "Reshape": _reshape,
     "ExpandDims": _expand_dims,
     "Squeeze": _squeeze,
-    "Transpose": _transpose,
+    "Transpose ConjugateTranspose": _transpose,
     "BroadcastTo": _broadcast_to,
     "Fill": lambda draw: Sample(ShapeOf(draw.shape(1)), draw.floats([])),
     "Tile": _tile,
@@ -155,4 +215,17 @@ SAMPLES: dict[str, Generator] = {
     "ReverseV2": _reverse,
     "GatherV2": _gather,
     "OneHot": _one_hot,
+    "Concat": lambda draw: _axis_first(_concat(draw)),
+    "ConcatOffset": _concat_offset,
+    "BroadcastArgs BroadcastGradientArgs": lambda draw: Sample(*map(ShapeOf, broadcasting_shapes(draw))),
+    "TileGrad": _tile_grad,
+    "StridedSliceGrad": _strided_slice_grad,
+    "MirrorPad": lambda draw: _mirror(draw, is_gradient=False),
+    "MirrorPadGrad": lambda draw: _mirror(draw, is_gradient=True),
+    "Roll": _roll,
+    "ReverseSequence": _reverse_sequence,
+    "SpaceToDepth": lambda draw: _depth_blocks(draw, to_depth=True),
+    "DepthToSpace": lambda draw: _depth_blocks(draw, to_depth=False),
+    "SpaceToBatchND": lambda draw: _batch_blocks(draw, to_batch=True),
+    "BatchToSpaceND": lambda draw: _batch_blocks(draw, to_batch=False),
 }

@@ -34,6 +34,60 @@ def _batched_product(draw: Draw, broadcasts: bool) -> Sample:
     return _product(draw, batches[:: draw.pick(1, -1)], "adj_x", "adj_y")
 
 
+def _scan(draw: Draw) -> Sample:
+    shape = draw.shape(1, 2) + draw.sizes(draw.integer(0, 1), 1, 7)
+    return Sample(draw.floats(shape), draw.axis(len(shape)), exclusive=draw.flag(), reverse=draw.flag())
+
+
+def _top_k(draw: Draw) -> Sample:
+    shape = [*draw.shape(0, 2), draw.integer(1, 6)]
+    return Sample(draw.floats(shape), draw.integer(1, shape[-1]), index_type=draw.pick(I32, I32, I64))
+
+
+def _einsum(draw: Draw) -> Sample:
+    """Any equation over five labels: some summed, some repeated, and at times an ellipsis that broadcasts."""
+    sizes = dict(zip("abcde", [draw.batch, *draw.sizes(4, 1, 3)], strict=True))
+    spare = draw.sizes(draw.pick(0, 0, 1, 2), 1, 3)
+    terms, operands = [], []
+    for _ in range(draw.pick(1, 2, 2, 2)):
+        labels = ["abcde"[i] for i in draw.shuffled(5)[: draw.integer(1, 4)]]
+        labels += labels[:1] * (draw.integer(0, 5) == 0)
+        at, shape = draw.integer(0, len(labels)), [sizes[label] for label in labels]
+        terms.append("".join(labels[:at]) + "..." * bool(spare) + "".join(labels[at:]))
+        operands.append(draw.floats(shape[:at] + draw.broadcastable(spare) + shape[at:]))
+    kept = [label for i in draw.shuffled(5) if (label := "abcde"[i]) in "".join(terms) and draw.integer(0, 2)]
+    kept += kept[:1] * (draw.integer(0, 7) == 0)
+    kept.insert(draw.integer(0, len(kept)), "..." * bool(spare))
+    return Sample(*operands, equation=f"{','.join(terms)}->{''.join(kept)}")
+
+
+def _diagonal(draw: Draw) -> tuple[list[int], list[int], int]:
+    """The shape of some matrices, that of one of their diagonals, and its number."""
+    batch, (rows, columns) = draw.shape(0, 2), draw.sizes(2)
+    k = draw.integer(1 - rows, columns - 1)
+    return [*batch, rows, columns], [*batch, min(rows + min(k, 0), columns - max(k, 0))], k
+
+
+def _matrix_diag(draw: Draw) -> Sample:
+    matrices, diagonal, k = _diagonal(draw)
+    return Sample(draw.floats(diagonal), k, *draw.pick(matrices[-2:], [-1, -1]), draw.floats([]))
+
+
+def _matrix_diag_part(draw: Draw) -> Sample:
+    matrices, _, k = _diagonal(draw)
+    return Sample(draw.floats(matrices), k, 0)
+
+
+def _matrix_set_diag(draw: Draw) -> Sample:
+    matrices, diagonal, k = _diagonal(draw)
+    return Sample(draw.floats(matrices), draw.floats(diagonal), k)
+
+
+def _band(draw: Draw) -> Sample:
+    shape = draw.shape(2)
+    return Sample(draw.floats(shape), draw.integer(-1, 1), draw.integer(-1, shape[-1]))
+
+
 SAMPLES: dict[str, Generator] = {
     "Sum Prod Max Min Mean": _reduction,
     "All Any": lambda draw: _reduction(draw, of_bools=True),
@@ -41,4 +95,12 @@ SAMPLES: dict[str, Generator] = {
     "MatMul": lambda draw: _product(draw, [[], []], "transpose_a", "transpose_b"),
     "BatchMatMul": lambda draw: _batched_product(draw, broadcasts=False),
     "BatchMatMulV2 BatchMatMulV3": lambda draw: _batched_product(draw, broadcasts=True),
+    "Cumsum Cumprod": _scan,
+    "L2Loss": lambda draw: Sample(draw.floats(draw.shape())),
+    "TopKV2": _top_k,
+    "Einsum": _einsum,
+    "MatrixBandPart": _band,
+    "MatrixDiagV3": _matrix_diag,
+    "MatrixDiagPartV3": _matrix_diag_part,
+    "MatrixSetDiagV3": _matrix_set_diag,
 }

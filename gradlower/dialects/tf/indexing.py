@@ -8,7 +8,7 @@ import numpy as np
 from gradlower.dialects.attributes import choice
 from gradlower.dialects.dtypes import NUMBER, REAL, Array
 from gradlower.dialects.sizes import IllTyped, Shape, Size, axis_index, same_shape
-from gradlower.dialects.table import op
+from gradlower.dialects.table import Row, op
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.tf.layout import with_new_axis
 
@@ -70,6 +70,18 @@ def _segments_shape(x: Tensor, ids: Tensor, count: Tensor) -> Shape:
     return (*count.sizes, *x.dims[ids.rank :])
 
 
+def _by_segment(name: str, combine: np.ufunc, takes: frozenset[str], end: str = "") -> list[Row]:
+    """A segment without rows holds 1, or the finite number at that `end` of its type's range."""
+
+    def kernel(x: Array, ids: Array, count: Array) -> Array:
+        start = getattr(np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype), end) if end else 1
+        result = np.full((count.item(), *x.shape[ids.ndim :]), start, x.dtype)
+        combine.at(result, ids[ids >= 0], x[ids >= 0])
+        return result
+
+    return op(name, "x, ids:int, count:int -> T", _segments_shape, kernel, takes=takes)
+
+
 def _sorted_segments_shape(x: Tensor, ids: Tensor) -> Shape:
     return (Size.fresh() if ids.constant is None else max(ids.ints, default=-1) + 1, *x.dims[1:])
 
@@ -109,11 +121,12 @@ TABLE = [
         lambda x, indices, updates: _scattered_shape(x.dims, indices, updates),
         bad_indices_policy=_POLICY,
     ),
-    op("UnsortedSegmentSum UnsortedSegmentProd", "x, ids:int, count:int -> T", _segments_shape, takes=NUMBER),
-    op("UnsortedSegmentMax UnsortedSegmentMin", "x, ids:int, count:int -> T", _segments_shape, takes=REAL),
+    op("UnsortedSegmentSum SegmentSumV2", "x, ids:int, count:int -> T", _segments_shape, takes=NUMBER),
+    _by_segment("UnsortedSegmentProd", np.multiply, NUMBER),
+    _by_segment("UnsortedSegmentMax", np.maximum, REAL, "min"),
+    _by_segment("UnsortedSegmentMin", np.minimum, REAL, "max"),
     op("SegmentSum SegmentMean SegmentProd", "x, ids:int -> T", _sorted_segments_shape, takes=NUMBER),
     op("SegmentMax SegmentMin", "x, ids:int -> T", _sorted_segments_shape, takes=REAL),
-    op("SegmentSumV2", "x, ids:int, count:int -> T", _segments_shape, takes=NUMBER),
     op("DynamicStitch ParallelDynamicStitch", "*indices:int, *parts -> T", _stitched),
     op("Where", "x -> i64", lambda x: (Size.fresh(), x.rank), lambda x: np.argwhere(x)),
 ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradlower.dialects.attributes import Kind
 from gradlower.dialects.dtypes import NUMBER, Array
-from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, broadcast_shapes, same_size
+from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, Unknown, broadcast_shapes, same_size
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.tf.activations import require_rank
@@ -62,10 +62,39 @@ def _einsum_shape(operands: list[Tensor], equation: str) -> Shape:
     return tuple(sizes[label] for label in output)
 
 
+def _diagonal_matrix_shape(diagonal: Tensor, k: Tensor, rows: Tensor, columns: Tensor, fill: Tensor) -> Shape:
+    """A size of -1 is the least that holds the diagonal; if both are, the matrix is square."""
+    offset, (height,), (width,) = _one_diagonal(k), rows.sizes, columns.sizes
+    least = diagonal.dims[-1] + max(-offset, 0), diagonal.dims[-1] + max(offset, 0)
+    if height == width == -1:
+        height = width = diagonal.dims[-1] + abs(offset)
+    return (*diagonal.dims[:-1], least[0] if height == -1 else height, least[1] if width == -1 else width)
+
+
+def _diagonal_shape(x: Tensor, k: Tensor, fill: Tensor) -> Shape:
+    offset = _one_diagonal(k)
+    rows, columns = x.dims[-2] + min(offset, 0), x.dims[-1] - max(offset, 0)
+    return (*x.dims[:-2], rows if rows == columns else min(int(rows), int(columns)))
+
+
+def _one_diagonal(k: Tensor) -> int:
+    if len(set(k.ints)) != 1:
+        raise Unknown("'k' names a band of several diagonals")
+    return k.ints[0]
+
+
 TABLE = [
     op("BatchMatMulV2", "x, y -> T", _product_shape, _product, takes=NUMBER, adj_x=False, adj_y=False),
     op("BatchMatMul BatchMatMulV3", "x, y -> T", _product_shape, takes=NUMBER, adj_x=False, adj_y=False),
     op("MatMul", "a, b -> T", _matrix_product_shape, takes=NUMBER, transpose_a=False, transpose_b=False),
     op("Einsum", "*operands -> T", _einsum_shape, takes=NUMBER, equation=Kind.STRING),
     op("MatrixBandPart", "x, below:int, above:int -> T", lambda x, below, above: x.shape),
+    op(
+        "MatrixDiagV3",
+        "diagonal, k:int, rows:int, columns:int, fill -> T",
+        _diagonal_matrix_shape,
+        align="RIGHT_LEFT",
+    ),
+    op("MatrixDiagPartV3", "x, k:int, fill -> T", _diagonal_shape, align="RIGHT_LEFT"),
+    op("MatrixSetDiagV3", "x, diagonal, k:int -> T", lambda x, diagonal, k: x.shape, align="RIGHT_LEFT"),
 ]

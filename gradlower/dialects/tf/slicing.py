@@ -12,7 +12,7 @@ from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.tf.layout import whole_parts, with_size
 
-Subscript: TypeAlias = Dim | slice | EllipsisType | None
+Subscript: TypeAlias = Dim | slice | None
 SLICE_MASKS: dict[str, Any] = dict.fromkeys(
     ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), 0
 )
@@ -23,7 +23,7 @@ def subscripts(
     rank: int, begin: list[Dim], end: list[Dim], strides: list[Dim], **masks: int
 ) -> list[Subscript]:
     """A StridedSlice as NumPy writes it, with the ellipsis spelt out."""
-    entries: list[Subscript] = []
+    entries: list[Subscript | EllipsisType] = []
     for i, (first, last, step) in enumerate(zip(begin, end, strides, strict=True)):
         flags = {name.removesuffix("_mask") for name in SLICE_MASKS if masks.get(name, 0) >> i & 1}
         if "ellipsis" in flags:
@@ -38,10 +38,11 @@ def subscripts(
     if spare < 0 or entries.count(...) > 1:
         raise IllTyped(f"its subscripts do not fit a tensor of rank {rank}")
     at = entries.index(...) if ... in entries else len(entries)
-    return [*entries[:at], *[slice(None, None, 1)] * spare, *entries[at + 1 :]]
+    spelt_out = [*entries[:at], *[slice(None, None, 1)] * spare, *entries[at:]]
+    return [entry for entry in spelt_out if not isinstance(entry, EllipsisType)]
 
 
-def _slice_length(size: Dim, part: slice) -> Dim:
+def slice_length(size: Dim, part: slice) -> Dim:
     if part.step == 1 and part.start in (None, 0) and part.stop in (None, size):
         return size
     if part == slice(None, None, -1):
@@ -57,7 +58,7 @@ def strided_shape(shape: Shape, entries: list[Subscript]) -> Shape:
     for entry in entries:
         size = 1 if entry is None else next(sizes)
         if entry is None or isinstance(entry, slice):
-            result.append(_slice_length(size, entry) if entry else 1)
+            result.append(slice_length(size, entry) if entry else 1)
         elif isinstance(size, int) and isinstance(entry, int) and not -size <= entry < size:
             raise IllTyped(f"index {entry} is out of range for size {size}")
     return tuple(result)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
+from typing import Any
+
 from gradlower.dialects.sizes import Dim, Size, axis_index
 from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tf.linalg import einsum_labels
 
 
 def axes_of(x: Tensor, axes: int | list[int]) -> list[int]:
@@ -48,3 +52,19 @@ def with_minus_one(shape: list[Dim]) -> list[Dim]:
     if sum(isinstance(size, Size) or size == -1 for size in shape) != 1 or 0 in shape:
         return shape
     return [-1 if isinstance(size, Size) else size for size in shape]
+
+
+def positions_in(items: list[Any], wanted: list[Any]) -> list[int]:
+    """Where each of `wanted` first occurs in `items`."""
+    return [items.index(item) for item in wanted]
+
+
+def einsum_terms(equation: str, ranks: list[int]) -> list[list[str]]:
+    """A label for each axis of each operand of an Einsum, then of its result. Ellipses are spelt out."""
+    return einsum_labels(equation, ranks)
+
+
+def axis_runs(sizes: list[Dim], roles: list[Any]) -> list[list[int]]:
+    """The groups of neighbouring axes that have one role, and so can merge. Axes of size 1 are left out."""
+    axes = [axis for axis, size in enumerate(sizes) if size != 1]
+    return [list(run) for _, run in itertools.groupby(axes, roles.__getitem__)]
