@@ -19,6 +19,7 @@ def keras_signatures(model: Any, batch_size: int | None) -> Signatures:
     _check(model)
     optimizer, inputs = _built_optimizer(model), _input_specs(model, batch_size)
     x_specs = _named("x", inputs, _names_in(inputs, getattr(model, "_inputs", None)))
+    outputs: Any = None  # Their specs, once `infer` is traced.
 
     def predict(tensors: dict[str, Any], training: bool) -> tuple[Any, Any]:
         x = keras.tree.pack_sequence_as(inputs, [tensors[name] for name in x_specs])
@@ -44,7 +45,6 @@ def keras_signatures(model: Any, batch_size: int | None) -> Signatures:
         optimizer.apply(gradients, model.trainable_weights)
         return {"loss": loss}
 
-    outputs: Any = None
     traced_infer = tf.function(infer, autograph=False).get_concrete_function(**x_specs)
     y_specs = _label_specs(model, outputs)
     traced_train = tf.function(train, autograph=False).get_concrete_function(**x_specs, **y_specs)

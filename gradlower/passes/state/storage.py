@@ -28,10 +28,10 @@ def turn_into_constants(module: ModuleOp, entries: Sequence[FuncOp]) -> None:
     for variable in variables_of(reachable(module, entries)).values():
         if variable.escapes:
             continue
-        if len(variable.assignments) == 1 and variable.assignments[0].parent_op() in initializers:
-            if constant := _constant_in(variable.assignments[0]):
-                while variable.reads:
-                    _replace(read := variable.reads.pop(), placed(constant.clone(), read))
+        is_set_once = len(variable.assignments) == 1 and variable.assignments[0].parent_op() in initializers
+        if is_set_once and (constant := _constant_in(variable.assignments[0])):
+            while variable.reads:
+                _replace(read := variable.reads.pop(), placed(constant.clone(), read))
         if not variable.reads:
             for assignment in variable.assignments:
                 erase(assignment)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from gradlower.dialects.functions import (
     EXPORTED_NAMES,
@@ -70,7 +70,7 @@ def add_weights_io(module: ModuleOp, entries: Sequence[FuncOp]) -> list[FuncOp]:
     types = [variable.held.type for variable in variables.values()]
     getter, setter = _signature(module, GET, [], types), _signature(module, SET, types, [])
     getter.res_attrs = setter.arg_attrs = name_attributes(list(variables))
-    values = []
+    values: list[SSAValue] = []
     for variable, argument in zip(variables.values(), setter.args, strict=True):
         source, destination = variable.new_handle(), variable.new_handle()
         getter.body.block.add_ops([source, read := read_op(source.results[0], variable.held)])
