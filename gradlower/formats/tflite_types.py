@@ -78,7 +78,7 @@ def tensor_fields(type: Attribute) -> dict[str, Any]:
     tensor.hasRank, tensor.shape = declared.shape is not None, _sizes(declared.shape, 1)
     if declared.shape and not declared.is_static:
         tensor.shapeSignature = _sizes(declared.shape, -1)
-    return vars(tensor)
+    return dict(vars(tensor))
 
 
 def _sizes(shape: Shape | None, unknown: int) -> list[int]:
