@@ -18,9 +18,12 @@ TAKE_A_TENSOR_FOR_ITS_SHAPE = {
 
 
 def needs_xla(name, arguments):
-    """CPU kernels lack dilations and groups, and a frozen batch norm leaves two results unwritten."""
-    if name.startswith("FusedBatchNorm"):
-        return "Grad" not in name and not arguments["is_training"]
+    """The CPU kernels lack dilations and groups.
+
+    Those of the 3-D pools shift SAME windows that leave gaps, unlike their own gradients and XLA.
+    """
+    if name in ("MaxPool3D", "AvgPool3D"):
+        return arguments["padding"] == "SAME" and any(np.less(arguments["ksize"], arguments["strides"]))
     if max(arguments.get("dilations", [1])) > 1:
         return True
     if not name.startswith("Conv"):
@@ -32,8 +35,20 @@ def needs_xla(name, arguments):
 def run_kernel(name, arguments):
     kernel = getattr(tf.raw_ops, name)
     if needs_xla(name, arguments):
-        return tf.function(lambda: kernel(**arguments), jit_compile=True, autograph=False)()
-    return kernel(**arguments)
+        # Shapes stay out of the graph, as Conv3D's shape function mixes up two of its dilations.
+        data = {key: x for key, x in arguments.items() if tf.is_tensor(x) and x.dtype.is_floating}
+        compiled = tf.function(
+            lambda given: kernel(**arguments | given),
+            input_signature=[{key: tf.TensorSpec(None, x.dtype) for key, x in data.items()}],
+            jit_compile=True,
+            autograph=False,
+        )
+        return compiled(data)
+    results = kernel(**arguments)
+    if re.fullmatch("FusedBatchNorm(V.)?", name) and not arguments["is_training"]:
+        # The kernel leaves two results unwritten. XLA repeats the mean and the variance there.
+        return [*results[:3], *results[1:3], *results[5:]]
+    return results
 
 
 def run_with_channels_last(name, arguments):

@@ -27,6 +27,23 @@ class WindowAxis:
     length: int  # Of the image with its margins.
 
     @property
+    def size(self) -> int:
+        """The length of the image alone."""
+        return self.length - sum(self.margins)
+
+    @property
+    def reach(self) -> int:
+        """How far the last tap lies from the first."""
+        return max(self.offsets)
+
+    @property
+    def backwards(self) -> WindowAxis:
+        """How each element sees the results that it went into, once those lie a stride apart."""
+        margins = [self.reach - self.margins[0], self.size + self.margins[0] - self.count * self.stride]
+        offsets = [self.reach - offset for offset in self.offsets]
+        return WindowAxis(self.axis, self.taps, 1, self.size, offsets, margins, self.size + self.reach)
+
+    @property
     def tiles(self) -> bool:
         """Whether the windows lie side by side, without gap or overlap."""
         return self.offsets == list(range(self.stride))
@@ -89,11 +106,6 @@ def channels_last_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
     if amounts := moved.get("explicit_paddings"):
         moved["explicit_paddings"] = [*amounts[:2], *amounts[4:], *amounts[2:4]]
     return moved
-
-
-def has_elements(x: Tensor) -> bool:
-    """Whether `x` is a tensor of numbers, and not an operand that was left out."""
-    return x.dtype.is_numeric
 
 
 def least_number(x: Tensor) -> float:
