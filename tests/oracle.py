@@ -71,6 +71,11 @@ def run_with_channels_last(name, arguments):
 
 
 def kernel_results(row, sample):
+    return [np.asarray(result.numpy()) for result in kernel_tensors(row, sample)[1]]
+
+
+def kernel_tensors(row, sample, watch=lambda tensor: None):
+    """The tensors for the sample's arrays, each shown to `watch` first, and the kernel's results."""
     name = row.name.removeprefix("tf.")
     kernel = getattr(tf.raw_ops, name)
     slots = row.slots(len(sample.operands))
@@ -83,11 +88,15 @@ def kernel_results(row, sample):
         np.float32(0),
     )
     groups = {slot: [] for slot in row.operands}
+    inputs = []
     for operand, slot in zip(sample.operands, slots, strict=True):
-        if not isinstance(operand, np.ndarray):
+        if not (is_input := isinstance(operand, np.ndarray)):
             plain = operand.shape if isinstance(operand, ShapeOf) else operand
             operand = np.array(plain, {"T": data.dtype, "f32": np.float32}.get(slot.element, np.int32))
-        groups[slot].append(tf.constant(operand))
+        groups[slot].append(tensor := tf.constant(operand))
+        if is_input:
+            watch(tensor)
+            inputs.append(tensor)
     operands = [group if slot.repeats else group[0] for slot, group in groups.items()]
     arguments = dict(zip(inspect.signature(kernel).parameters, operands, strict=False))
     for key, value in sample.attributes.items():
@@ -103,7 +112,7 @@ def kernel_results(row, sample):
         "Conv|Pool|BatchNorm", name
     )
     results = (run_with_channels_last if is_transposed else run_kernel)(name, arguments)
-    return [np.asarray(result.numpy()) for result in tf.nest.flatten(results)]
+    return inputs, tf.nest.flatten(results)
 
 
 def exported(function, *arrays, show_debug_info=False):
