@@ -1,0 +1,234 @@
+"""Decides what each rule is compared with, and searches for a small counterexample."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from importlib.resources import files
+from itertools import islice
+from random import Random
+from typing import TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+
+from gradlower.autodiff.numerical import is_inexact
+from gradlower.checker import derivatives
+from gradlower.checker.containers import unpacked
+from gradlower.checker.equivalence import Refuted, Runner, compare
+from gradlower.checker.fitting import instances
+from gradlower.checker.instances import Instance
+from gradlower.checker.mentions import AnyRule, builds, calls_in
+from gradlower.checker.report import Status, Verdict
+from gradlower.checker.seeds import Seeds, builtin_examples
+from gradlower.checker.values import NOT_FINITE, input_sets, kinks_of, smooth_input_sets
+from gradlower.dialects.table import Row
+from gradlower.errors import GradlowerError, RuleError
+from gradlower.rules.builder import Settings
+from gradlower.rules.library import Rules, builtin_rules, load_rules, raising_rules
+from gradlower.rules.model import GradientRule, Rule
+from gradlower.targets import target_named, target_names
+
+SomeRule = TypeVar("SomeRule", Rule, GradientRule)
+
+_GRADIENT_OP = re.compile(r"tf\.\w+(Grad(V\d)?|Backprop\w+)")
+# What TensorFlow calls the gradient of these is by design not their derivative.
+_CONVENTIONAL_GRADIENT = re.compile(r"tf\.(StopGradient|FakeQuant\w+|QuantizeAndDequantize\w*)")
+
+
+@dataclass(frozen=True)
+class Effort:
+    instances: int  # Of each pattern.
+    input_sets: int  # For each instance.
+    attempts: int  # To find the instances; more are made while there is none at all.
+
+
+THOROUGH = Effort(instances=150, input_sets=7, attempts=1000)
+QUICK = Effort(instances=5, input_sets=4, attempts=40)
+_PATIENCE = 1000
+_SHRINKING_ATTEMPTS = 60
+
+# Gives the status and the number of cases that an instance adds, or why it adds none. Raises Refuted.
+Trial = Callable[[Instance, Random], tuple[Status, int] | str]
+
+
+class Checker:
+    """Checks a user's `own` rules thoroughly, or else the many built-in ones quickly."""
+
+    def __init__(
+        self, own: Rules | None, examples: Sequence[ModuleOp], fast_math: bool, seed: int = 0
+    ) -> None:
+        self._own, self._seed = own, seed
+        self.effort = QUICK if own is None else THOROUGH
+        subjects = builtin_rules() if own is None else own
+        self.subjects: list[AnyRule] = [*subjects, *subjects.gradients()]
+        # A user's rule defines an op only where no built-in one does.
+        extra = (own or Rules()).where(lambda rule: rule.is_reversed or not rule.is_pair)
+        self._meanings = raising_rules() + builtin_rules("lower") + extra
+        self._runner = Runner(self._meanings if own else Rules(), fast_math)
+        self._settings = Settings(fast_math)
+        self._seeds = Seeds(builtin_rules() + (own or Rules()), [*builtin_examples(), *examples])
+
+    def verdict(self, rule: AnyRule) -> Verdict:
+        if isinstance(rule, GradientRule):
+            return self._search(rule, [(rule, partial(self._gradient_trial, rule, None))])
+        verdict = self._search(rule, [(rule, partial(self._rewriting_trial, rule))])
+        if verdict.status != "definition" or not _GRADIENT_OP.fullmatch(rule.pattern.row.name):
+            return verdict
+        if not (users := self._gradients_using(rule.pattern.row)):
+            reason = (
+                f"no `gradient` rule uses '{rule.pattern.row.name}', so nothing says what it differentiates"
+            )
+            return Verdict.on(rule, "unchecked", 0, reason)
+        return self._search(rule, [(user, partial(self._gradient_trial, user, rule)) for user in users])
+
+    def _search(self, rule: AnyRule, trials: Sequence[tuple[AnyRule, Trial]]) -> Verdict:
+        """Tries instances of the patterns in turn. After a counterexample, only smaller ones are of interest."""
+        random = Random(f"{self._seed} {Verdict.on(rule, 'unchecked', 0).rule}")
+        sources = [
+            (instances(pattern, self._seeds, random, _may_vary(pattern)), trial) for pattern, trial in trials
+        ]
+        cases: Counter[Status] = Counter()
+        obstacles: Counter[str] = Counter()
+        found, last_attempt = 0, _PATIENCE
+        failure: tuple[int, str] | None = None
+        for attempt in range(_PATIENCE + _SHRINKING_ATTEMPTS):
+            if attempt >= last_attempt or (found >= self.effort.instances and not failure):
+                break
+            source, trial = sources[attempt % len(sources)]
+            if isinstance(instance := next(source), str):
+                obstacles[instance] += 1
+            elif failure is None or instance.size < failure[0]:
+                try:
+                    outcome = trial(instance, random)
+                except Refuted as refuted:
+                    last_attempt = last_attempt if failure else attempt + _SHRINKING_ATTEMPTS
+                    failure = instance.size, refuted.args[0]
+                    continue
+                if isinstance(outcome, str) or not outcome[1]:
+                    obstacles[outcome if isinstance(outcome, str) else "its instances do not run"] += 1
+                    continue
+                cases[outcome[0]] += outcome[1]
+                found += 1
+                last_attempt = last_attempt if failure else self.effort.attempts
+        if failure:
+            return Verdict.on(rule, "refuted", cases.total(), failure[1])
+        if not cases:
+            ((obstacle, _),) = obstacles.most_common(1)
+            advice = "give a program that it applies to with --example"
+            return Verdict.on(rule, "unchecked", 0, f"it never fired, mostly because {obstacle}; {advice}")
+        status = next((status for status in cases if status != "definition"), "definition")
+        return Verdict.on(rule, status, cases[status])
+
+    # Rewrite rules
+
+    def _rewriting_trial(self, rule: Rule, instance: Instance, random: Random) -> tuple[Status, int] | str:
+        settings = self._settings
+        is_exact = rule.span.source.name.startswith("patterns/simplify/") and self._own is None
+        kinks = [*kinks_of(rule), *NOT_FINITE * is_exact]
+        try:
+            try:
+                if objection := instance.objection(rule, settings):
+                    return objection
+            except RuleError as error:
+                return self._runner.refutation(instance, error)
+            is_definition = self._is_definition(rule, instance)
+            inputs = islice(
+                input_sets(instance, kinks, random), 1 if is_definition else self.effort.input_sets
+            )
+            agreed = compare(instance, instance.rewritten(rule, settings), inputs, self._runner, is_exact)
+        except Refuted:
+            if self._is_reached(rule, instance):
+                raise
+            return "an earlier rule takes its instances"
+        return "definition" if is_definition else "equivalent", agreed
+
+    def _is_definition(self, rule: Rule, instance: Instance) -> bool:
+        """Whether the interpreter would use this very rule, or its other half, to run one of the sides."""
+        if rule.is_pair and not rule.is_reversed:
+            built = calls_in(rule)[0].callee
+            assert isinstance(built, Row)
+            raisers = raising_rules().for_op(built) or self._meanings.for_op(built)
+            return any(other.span == rule.span for other in raisers)
+        meanings = self._meanings.for_op(rule.pattern.row)
+        if rule.pattern.row.kernel or rule not in meanings:
+            return False
+        return not any(self._fires(other, instance, self._settings) for other in _before(rule, meanings))
+
+    def _is_reached(self, rule: Rule, instance: Instance) -> bool:
+        """A rule may rely on earlier ones, and a built-in legalizing rule on the limits of the targets."""
+        peers, contexts = self._own, [self._settings]
+        if peers is None:
+            peers = builtin_rules(rule.span.source.name.removeprefix("patterns/").rpartition("/")[0])
+            if rule.pattern.row.name.startswith("tf.") and rule.span.source.name.startswith("patterns/tfl/"):
+                contexts = [
+                    replace(self._settings, objection=target_named(x).objection) for x in target_names()
+                ]
+        earlier = _before(rule, peers.for_op(rule.pattern.row))
+        return any(
+            not any(self._fires(other, instance, settings) for other in earlier)
+            and (settings.objection is None or self._fires(rule, instance, settings))
+            for settings in contexts
+        )
+
+    @staticmethod
+    def _fires(rule: Rule, instance: Instance, settings: Settings) -> bool:
+        try:
+            return instance.objection(rule, settings) is None
+        except RuleError:
+            return True
+
+    # Gradients
+
+    def _gradients_using(self, row: Row) -> list[GradientRule]:
+        """Those of forward ops or, for a second-order op, of other gradient ops."""
+        known = (self._own or Rules()) + builtin_rules("gradients") + _gradient_op_claims()
+        users = [rule for rule in known.gradients() if builds(rule, row)]
+        forward = [rule for rule in users if not _GRADIENT_OP.fullmatch(rule.pattern.row.name)]
+        return forward or [rule for rule in users if rule.pattern.row is not row]
+
+    def _gradient_trial(
+        self, rule: GradientRule, lowering: Rule | None, instance: Instance, random: Random
+    ) -> tuple[Status, int] | str:
+        """With a `lowering`, only those instances count whose gradient it takes part in."""
+        fast_math = self._settings.fast_math
+        if not any(map(is_inexact, instance.inputs)):
+            return "no input is a float"
+        try:
+            if objection := derivatives.gradient_objection(rule, instance, self._settings):
+                return ("definition", 1) if rule.pattern.row.name == "tf.PreventGradient" else objection
+            earlier = _before(rule, (self._own or builtin_rules("gradients")).gradients(rule.pattern.row))
+            if any(not derivatives.gradient_objection(other, instance, self._settings) for other in earlier):
+                return "an earlier rule takes its instances"
+            instance = unpacked(instance)
+            backward = derivatives.backward_program(rule, instance, fast_math)
+            used = derivatives.lowerings_used(backward, self._runner.meanings, fast_math)
+        except RuleError as error:
+            return self._runner.refutation(instance, error)
+        except GradlowerError as error:
+            return error.diagnostics[0].message
+        if lowering and lowering not in used:
+            return f"the gradient of '{rule.pattern.row.name}' does not use it"
+        if _CONVENTIONAL_GRADIENT.fullmatch(rule.pattern.row.name):
+            return "definition", 1
+        count = self.effort.input_sets // 2 if _may_vary(rule) else 1
+        inputs = list(islice(smooth_input_sets(instance, kinks_of(rule), random), count))
+        return "derivative", derivatives.compare_with_derivative(
+            instance, backward, inputs, self._runner, random
+        )
+
+
+def _may_vary(rule: AnyRule) -> bool:
+    """A cross-entropy has its gradient only where the labels sum to 1, as those of its samples do."""
+    return isinstance(rule, Rule) or rule.pattern.row.name != "tf.SoftmaxCrossEntropyWithLogits"
+
+
+def _before(rule: SomeRule, rules: Sequence[SomeRule]) -> Sequence[SomeRule]:
+    return rules[: rules.index(rule)] if rule in rules else ()
+
+
+@cache
+def _gradient_op_claims() -> Rules:
+    return load_rules(files(__package__).joinpath("gradient_ops.rules").read_text("utf-8"))

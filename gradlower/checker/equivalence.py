@@ -1,0 +1,164 @@
+"""Runs a program before and after one firing of a rule, and compares the results."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from gradlower.autodiff.numerical import is_inexact, widened, widened_array
+from gradlower.checker.instances import MAIN, Instance
+from gradlower.checker.report import counterexample
+from gradlower.checker.seeds import MISFITS
+from gradlower.dialects.dtypes import Array
+from gradlower.dialects.functions import functions_of, input_names
+from gradlower.dialects.tensor import Tensor
+from gradlower.errors import LoweringError, RuleError
+from gradlower.interpreter import Interpreter
+from gradlower.rules.library import Rules
+
+# Relative to each expected value, and to the largest one. Both are far below one part in a thousand.
+_TOLERANCE, _FLOOR = 2e-5, 2e-6
+
+
+class Refuted(Exception):
+    """The argument is the counterexample."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    """What gives ops their meaning."""
+
+    meanings: Rules
+    fast_math: bool
+
+    def interpreter(self, module: ModuleOp) -> Interpreter:
+        return Interpreter(module, self.meanings, self.fast_math)
+
+    def refutation(self, instance: Instance, error: RuleError) -> str:
+        """Raises Refuted for a rule that fails on a valid program. Otherwise says why this one is not."""
+        try:
+            self.interpreter(instance.module).call(MAIN, instance.inputs)
+        except MISFITS:
+            return error.diagnostics[0].message
+        raise Refuted(counterexample(error.diagnostics[0].message, instance.module, [])) from None
+
+
+def outcome(interpreter: Interpreter, inputs: Sequence[Array]) -> list[Array]:
+    """The results, with lists taken apart, and then what the variables hold."""
+    interpreter.variables.clear()
+    results = interpreter.call(MAIN, inputs)
+    return list(_arrays_in([results, [array for _, array in sorted(interpreter.variables.items())]]))
+
+
+def _arrays_in(value: Any) -> Iterator[Array]:
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
+        value = value.tolist()
+    if dataclasses.is_dataclass(value):
+        value = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _arrays_in(item)
+    else:
+        yield value if isinstance(value, np.ndarray) else np.asarray(repr(value))
+
+
+def compare(
+    before: Instance, after: ModuleOp, input_sets: Iterable[Sequence[Array]], runner: Runner, is_exact: bool
+) -> int:
+    """On how many of the input sets both programs agree; the first may reject some. Raises Refuted.
+
+    Unless the rule `is_exact`, only the elements count whose expected value is finite.
+    """
+    original, rewritten, agreed = runner.interpreter(before.module), runner.interpreter(after), 0
+    for inputs in input_sets:
+        try:
+            expected = outcome(original, inputs)
+        except MISFITS:
+            continue
+        labelled = labelled_inputs(before.module, inputs)
+        try:
+            got = outcome(rewritten, inputs)
+        except LoweringError:  # An op that gradlower cannot run is an error for the user, not a wrong result.
+            continue
+        except MISFITS as fault:
+            raise Refuted(
+                counterexample(f"its replacement fails: {fault}", before.module, labelled)
+            ) from None
+        difference = _difference(expected, got, is_exact)
+        if difference and not _is_rounding(before.module, after, inputs, runner, expected, got):
+            raise Refuted(counterexample(difference[0], before.module, [*labelled, *difference[1]]))
+        agreed += not expected or any(not is_inexact(x) or np.isfinite(x).any() for x in expected)
+    return agreed
+
+
+def labelled_inputs(module: ModuleOp, inputs: Sequence[Array]) -> list[tuple[str, Array]]:
+    return [(f"%{name}", x) for name, x in zip(input_names(functions_of(module)[MAIN]), inputs, strict=True)]
+
+
+def _difference(
+    expected: Sequence[Array], got: Sequence[Array], is_exact: bool, least_scale: float = 0
+) -> tuple[str, list[tuple[str, Array]]] | None:
+    if len(expected) != len(got):
+        return f"it gives {len(got)} tensors, not {len(expected)}", []
+    for index, (wanted, found) in enumerate(zip(expected, got, strict=True)):
+        shown = [("expected", wanted), ("got", found)]
+        if wanted.shape != found.shape or wanted.dtype != found.dtype:
+            types = [f"{x.dtype}{list(x.shape)}" for x in (found, wanted)]
+            return f"result {index} is {types[0]}, not {types[1]}", shown
+        if (wrong := _mismatches(wanted, found, is_exact, least_scale)).any():
+            at = tuple(map(int, np.argwhere(wrong)[0]))
+            place = f"result {index} at {list(at)}" if at else f"result {index}"
+            return f"{place} is {found[at]!s}, not {wanted[at]!s}", shown
+    return None
+
+
+def _mismatches(wanted: Array, found: Array, is_exact: bool, least_scale: float) -> Array:
+    if not is_inexact(wanted):
+        return np.asarray(wanted != found)
+    wanted, found = widened_array(wanted), widened_array(found)
+    is_finite = np.isfinite(wanted)
+    scale = np.abs(wanted[is_finite]).max(initial=least_scale)
+    with np.errstate(all="ignore"):
+        is_close = np.isclose(found, wanted, _TOLERANCE, _FLOOR * scale, equal_nan=True)
+    return np.asarray(~is_close & (is_finite | is_exact))
+
+
+def _is_rounding(
+    before: ModuleOp,
+    after: ModuleOp,
+    inputs: Sequence[Array],
+    runner: Runner,
+    expected: Sequence[Array],
+    got: Sequence[Array],
+) -> bool:
+    """Whether the two sides only round differently, so that they agree in double precision.
+
+    A NaN out of nowhere is no rounding, and neither is a detour through a narrower type.
+    """
+    pairs = zip(expected, got, strict=False)
+    if any(a.shape != b.shape or a.dtype != b.dtype for a, b in pairs) or _precision(after) < _precision(
+        before
+    ):
+        return False
+    pairs = zip(expected, got, strict=False)
+    if any((np.isfinite(a) & ~np.isfinite(b)).any() for a, b in pairs if is_inexact(a) and a.itemsize > 2):
+        return False
+    wide = list(map(widened_array, inputs))
+    try:
+        exact = [outcome(runner.interpreter(widened(module)), wide) for module in (before, after)]
+    except MISFITS:
+        return False
+    # Constants were rounded to f32, and what cancels them leaves that much behind.
+    magnitude = max((np.abs(x[np.isfinite(x)]).max(initial=0) for x in wide if is_inexact(x)), default=1)
+    return _difference(exact[0], exact[1], False, min(1, magnitude)) is None
+
+
+def _precision(module: ModuleOp) -> int:
+    """The bytes of the narrowest float, up to those of f32."""
+    dtypes = {Tensor.of_type(x.type).dtype for op in module.walk() for x in (*op.operands, *op.results)}
+    return min([4, *(dtype.numpy.itemsize for dtype in dtypes if dtype.kind == "float")])

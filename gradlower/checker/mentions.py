@@ -1,0 +1,47 @@
+"""What a rule's text holds: its ops and its literals, also those of the functions that it calls."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, TypeAlias
+
+from gradlower.dialects.table import Row
+from gradlower.rules import model
+
+AnyRule: TypeAlias = model.Rule | model.GradientRule
+
+
+def _parts(node: Any, seen: set[int]) -> Iterator[Any]:
+    if isinstance(node, Mapping):
+        node = list(node.values())
+    if type(node) in (list, tuple):
+        for item in node:
+            yield from _parts(item, seen)
+    elif type(node).__module__ != model.__name__:
+        yield node
+    elif dataclasses.is_dataclass(node) and id(node) not in seen:
+        seen.add(id(node))
+        yield node
+        yield from _parts([getattr(node, field.name) for field in dataclasses.fields(node)], seen)
+
+
+@cache
+def calls_in(rule: AnyRule) -> list[model.Call]:
+    """The ops that a rule builds by name."""
+    return [x for x in _parts(rule, set()) if isinstance(x, model.Call) and isinstance(x.callee, Row)]
+
+
+def builds(rule: AnyRule, row: Row) -> bool:
+    return any(call.callee is row for call in calls_in(rule))
+
+
+def matched_rows(rule: AnyRule) -> list[Row]:
+    return [x.row for x in _parts(rule.pattern, set()) if isinstance(x, model.OpPattern)]
+
+
+@cache
+def literals_in(rule: AnyRule) -> list[Any]:
+    values = [x.value for x in _parts(rule, set()) if isinstance(x, model.Literal | model.Equals)]
+    return list(_parts(values, set()))

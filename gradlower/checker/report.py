@@ -1,0 +1,83 @@
+"""What a check finds, and how it reads."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from textwrap import indent
+from typing import Literal, TypeAlias
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from gradlower.checker.mentions import AnyRule
+from gradlower.dialects.dtypes import Array
+from gradlower.errors import Diagnostic, Location, note, plural
+from gradlower.formats.mlir import print_mlir
+from gradlower.rules.model import Rule
+
+Status: TypeAlias = Literal["equivalent", "derivative", "definition", "unchecked", "refuted"]
+_MEANINGS: dict[Status, str] = {
+    "equivalent": "agree with the meaning of what they replace",
+    "derivative": "agree with the numerical derivative of the forward op",
+    "definition": "define their op: they run and give the right types, and nothing here can contradict them",
+    "unchecked": "unchecked",
+    "refuted": "refuted",
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    rule: str
+    location: Location
+    status: Status
+    cases: int
+    explanation: str = ""  # The counterexample, or why there was no case.
+
+    @staticmethod
+    def on(rule: AnyRule, status: Status, cases: int, explanation: str = "") -> Verdict:
+        name = rule.name if isinstance(rule, Rule) else f"gradient {rule.pattern.row.name}"
+        return Verdict(name, rule.span.location, status, cases, explanation)
+
+    @property
+    def passed(self) -> bool:
+        return self.status not in ("unchecked", "refuted")
+
+    def __str__(self) -> str:
+        if self.passed:
+            return f"{self.location}: {self.status}: '{self.rule}' ({plural(self.cases, 'case')})"
+        message = f"rule '{self.rule}' is {'wrong' if self.status == 'refuted' else 'unchecked'}"
+        return str(Diagnostic(message, self.location, (note(self.explanation, self.location),)))
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    """One verdict for each rule. As text, it is the failures and a summary."""
+
+    verdicts: tuple[Verdict, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(verdict.passed for verdict in self.verdicts)
+
+    @property
+    def summary(self) -> str:
+        counts = Counter(verdict.status for verdict in self.verdicts)
+        lines = [f"{counts[status]:6}  {meaning}" for status, meaning in _MEANINGS.items() if counts[status]]
+        cases = plural(sum(verdict.cases for verdict in self.verdicts), "case")
+        return "\n".join([f"{plural(len(self.verdicts), 'rule')}, {cases}:", *lines])
+
+    def __str__(self) -> str:
+        return "\n".join([*(str(verdict) for verdict in self.verdicts if not verdict.passed), self.summary])
+
+
+def counterexample(headline: str, program: ModuleOp, arrays: Sequence[tuple[str, Array]]) -> str:
+    width = max((len(label) for label, _ in arrays), default=0)
+    values = [f"{label:{width}} = {_spelt(array)}" for label, array in arrays]
+    return "\n".join([headline, indent("\n".join([print_mlir(program).strip(), *values]), "    ")])
+
+
+def _spelt(array: Array) -> str:
+    text = np.array2string(array, separator=", ", threshold=64, formatter={"all": str})
+    return " ".join(text.split())

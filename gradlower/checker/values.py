@@ -1,0 +1,83 @@
+"""Inputs that tell two programs apart: values at kinks and boundaries, and at other scales."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import cycle
+from random import Random
+from typing import TypeAlias
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from gradlower.checker.instances import Instance
+from gradlower.checker.mentions import AnyRule, literals_in, matched_rows
+from gradlower.dialects.dtypes import Array
+from gradlower.dialects.operation import TableOp
+from gradlower.rules.library import builtin_rules
+
+Style: TypeAlias = Callable[[Array, Sequence[float], np.random.Generator], Array]
+
+_LARGEST_KINK = 1e6
+_LARGE = 30  # Exponentials of this still fit f32.
+NOT_FINITE = (np.inf, -np.inf, np.nan, -0.0)
+
+
+@cache
+def kinks_of(rule: AnyRule) -> list[float]:
+    """The numbers in a rule and in the meanings of the ops that it matches."""
+    meanings = [meaning for row in matched_rows(rule) for meaning in builtin_rules("lower").for_op(row)]
+    literals = [x for part in (rule, *meanings) for x in literals_in(part) if type(x) in (int, float)]
+    numbers = sorted({float(abs(x)) for x in literals if abs(x) <= _LARGEST_KINK} | {0.5, 1.0})
+    return [0.0, *numbers, *(-x for x in numbers if x)]
+
+
+def input_sets(instance: Instance, kinks: Sequence[float], random: Random) -> Iterator[Sequence[Array]]:
+    """The sample's own values, then an endless run of others in the same shapes."""
+    return _styled(instance, (_at_kinks, _near_kinks, _rescaled, _at_kinks), kinks, random)
+
+
+def smooth_input_sets(
+    instance: Instance, kinks: Sequence[float], random: Random
+) -> Iterator[Sequence[Array]]:
+    """For numerical derivatives: on both sides of each kink, but not at one."""
+    return _styled(instance, (_near_kinks,), kinks, random)
+
+
+def _styled(
+    instance: Instance, styles: Sequence[Style], kinks: Sequence[float], random: Random
+) -> Iterator[Sequence[Array]]:
+    yield instance.inputs
+    generator = np.random.default_rng(random.getrandbits(32))
+    is_data = list(map(_is_data, instance.block.args, instance.inputs))
+    for style in cycle(styles):
+        with np.errstate(all="ignore"):
+            arrays = [
+                np.asarray(style(array, kinks, generator)).astype(array.dtype) if varies else array
+                for array, varies in zip(instance.inputs, is_data, strict=True)
+            ]
+        yield arrays
+
+
+def _is_data(argument: SSAValue, array: Array) -> bool:
+    """Indices and sizes keep the values that the sample gave them."""
+    return array.dtype.kind not in "iub" or all(
+        isinstance(op := use.operation, TableOp)
+        and not op.row.families.isdisjoint(("unary", "binary", "reduction"))
+        and op.row.slots(len(op.operands))[use.index].element == "T"
+        for use in argument.uses
+    )
+
+
+def _at_kinks(array: Array, kinks: Sequence[float], generator: np.random.Generator) -> Array:
+    return np.where(generator.random(array.shape) < 0.6, generator.choice(kinks, array.shape), array)
+
+
+def _near_kinks(array: Array, kinks: Sequence[float], generator: np.random.Generator) -> Array:
+    distance = generator.choice([-1, 1], array.shape) * 10 ** generator.uniform(-4, 0.5, array.shape)
+    return np.asarray(generator.choice(kinks, array.shape) + distance)
+
+
+def _rescaled(array: Array, kinks: Sequence[float], generator: np.random.Generator) -> Array:
+    return np.asarray(generator.uniform(-1, 1, array.shape) * generator.choice([0.01, _LARGE, _LARGE]))

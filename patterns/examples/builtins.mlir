@@ -1,0 +1,20 @@
+// `gradlower check` takes ops from these programs, where no sample generator or rule makes them.
+
+func.func @conv_3d(%x: tensor<1x3x4x3x2xf32>, %filter: tensor<2x2x1x2x3xf32>, %bias: tensor<3xf32>) {
+  %y = "tfl.conv_3d"(%x, %filter, %bias) <{dilation_d_factor = 1 : i32, dilation_h_factor = 2 : i32, dilation_w_factor = 1 : i32, padding = "SAME", stride_d = 1 : i32, stride_h = 1 : i32, stride_w = 2 : i32}> : (tensor<1x3x4x3x2xf32>, tensor<2x2x1x2x3xf32>, tensor<3xf32>) -> tensor<1x3x4x2x3xf32>
+  return
+}
+
+func.func @conv_3d_transpose(%filter: tensor<2x2x1x2x3xf32>, %x: tensor<1x3x4x2x3xf32>, %bias: tensor<2xf32>) {
+  %sizes = "tfl.pseudo_const"() <{value = dense<[1, 3, 4, 3, 2]> : tensor<5xi32>}> : () -> tensor<5xi32>
+  %y = "tfl.conv_3d_transpose"(%sizes, %filter, %x, %bias) <{dilation_d_factor = 1 : i32, dilation_h_factor = 1 : i32, dilation_w_factor = 1 : i32, padding = "SAME", stride_d = 1 : i32, stride_h = 1 : i32, stride_w = 2 : i32}> : (tensor<5xi32>, tensor<2x2x1x2x3xf32>, tensor<1x3x4x2x3xf32>, tensor<2xf32>) -> tensor<1x3x4x3x2xf32>
+  return
+}
+
+func.func @fully_connected(%x: tensor<2x3xf32>, %sequence: tensor<2x2x3xf32>, %weights: tensor<4x3xf32>, %bias: tensor<4xf32>) {
+  %none = "tfl.no_value"() <{value}> : () -> none
+  %a = "tfl.fully_connected"(%x, %weights, %bias) : (tensor<2x3xf32>, tensor<4x3xf32>, tensor<4xf32>) -> tensor<2x4xf32>
+  %b = "tfl.fully_connected"(%x, %weights, %none) : (tensor<2x3xf32>, tensor<4x3xf32>, none) -> tensor<2x4xf32>
+  %c = "tfl.fully_connected"(%sequence, %weights, %none) : (tensor<2x2x3xf32>, tensor<4x3xf32>, none) -> tensor<4x4xf32>
+  return
+}
