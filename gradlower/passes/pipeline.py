@@ -7,13 +7,18 @@ from xdsl.dialects.func import FuncOp
 
 from gradlower.dialects.functions import functions_of, input_names, reachable
 from gradlower.dialects.locations import at_op
+from gradlower.dialects.operation import TableOp
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, LoweringError
+from gradlower.passes.control import resolve_control_flow
+from gradlower.passes.control.traps import avoid_traps_in_loop_body, copy_filter_arguments
 from gradlower.passes.inlining import inline_calls
 from gradlower.passes.legality import illegal_ops
 from gradlower.passes.options import Options
+from gradlower.passes.random_streams import keep_streams_in_variables
 from gradlower.passes.rewriting import fallback_rules, legalize_function
-from gradlower.passes.traps import give_each_output_its_own_tensor
+from gradlower.passes.state import lower_state
+from gradlower.passes.traps import avoid_traps
 
 
 def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) -> None:
@@ -21,15 +26,18 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
     for entry in entries:
         _check_interface(entry)
     inline_calls(module, entries)
+    keep_streams_in_variables(module, entries, options)
+    inferred = resolve_control_flow(module, entries)
+    _drop_unreachable(module, entries)
+    lower_state(module, entries, options)
     _drop_unreachable(module, entries)
     faults: list[Diagnostic] = []
     for function in functions_of(module).values():
-        facts = legalize_function(function, options, fallback_rules())
+        facts = legalize_function(function, options, fallback_rules(), facts=inferred.get(function))
         faults += illegal_ops(function, options, facts)
     if faults:
         raise LoweringError(*faults)
-    for function in functions_of(module).values():
-        give_each_output_its_own_tensor(function)
+    _avoid_traps(module, entries)
     if options.after_pass:
         options.after_pass("legalize-tfl", module)
 
@@ -46,3 +54,11 @@ def _drop_unreachable(module: ModuleOp, entries: list[FuncOp]) -> None:
     for function in functions_of(module).values():
         if function not in needed:
             module.body.block.erase_op(function)
+
+
+def _avoid_traps(module: ModuleOp, entries: list[FuncOp]) -> None:
+    bodies = {op.attrs["body"] for op in module.walk() if isinstance(op, TableOp) and op.name == "tfl.while"}
+    for name, function in functions_of(module).items():
+        if function not in entries:
+            copy_filter_arguments(function)
+        (avoid_traps_in_loop_body if name in bodies else avoid_traps)(function)

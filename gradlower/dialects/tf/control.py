@@ -28,7 +28,7 @@ def _case(index: Array, arguments: list[Array], branches: Any, machine: Any) -> 
 
 
 def _while(values: list[Array], cond: str, body: str, machine: Any) -> Any:
-    while _is_true(*machine.call(cond, values)):
+    while machine.call(cond, values)[0].item():
         values = machine.call(body, values)
     return values
 
@@ -49,6 +49,7 @@ TABLE = [
         None,
         _if,
         effect=Effect.WRITE,
+        families="control",
         then_branch=Kind.FUNCTION,
         else_branch=Kind.FUNCTION,
         is_stateless=_FLAG,
@@ -59,6 +60,7 @@ TABLE = [
         None,
         _case,
         effect=Effect.WRITE,
+        families="control",
         branches=Kind.RAW,
         is_stateless=_FLAG,
     ),
@@ -68,6 +70,7 @@ TABLE = [
         None,
         _while,
         effect=Effect.WRITE,
+        families="control",
         cond=Kind.FUNCTION,
         body=Kind.FUNCTION,
         is_stateless=_FLAG,

@@ -147,6 +147,16 @@ def _add(x: Any, y: Any) -> Any:
     return _with_items(x, (_add(*pair) for pair in zip(content.items, _list(y).items, strict=True)))
 
 
+def _updated(x: Array, update: Array, corner: Array) -> Array:
+    """The corner moves as far as it must for the update to fit."""
+    starts = np.clip(corner, 0, np.subtract(x.shape, update.shape))
+    result = x.copy()
+    result[tuple(slice(start, start + size) for start, size in zip(starts, update.shape, strict=True))] = (
+        update
+    )
+    return result
+
+
 def _scalar(*operands: Any) -> Shape:
     return ()
 
@@ -161,6 +171,8 @@ def _op(names: str, signature: str, shape: Any, kernel: Any, **attributes: Any) 
 
 _LIST = "list:variant"
 TABLE = [
+    # How a list in a buffer is written.
+    op("XlaDynamicUpdateSlice", "x, update, corner:int -> T", _same, _updated),
     _op(
         "EmptyTensorList",
         "element_shape:int, limit:i32 -> variant",

@@ -1,0 +1,193 @@
+"""Loops: a short one unrolls, and any other leaves a `tf.While` on plain tensors and fixed buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from xdsl.ir import SSAValue
+
+from gradlower.dialects import row_named
+from gradlower.dialects.sizes import Dim
+from gradlower.passes.control.counting import Counter, Trips, counter_of, trips_of
+from gradlower.passes.control.emitter import Emitter, Scope, captures, has_effects
+from gradlower.passes.control.layout import Slot, common_layout, pack, slot_tensors, unpack
+from gradlower.passes.control.lists import flatten
+from gradlower.passes.control.values import (
+    Bound,
+    Known,
+    Leaf,
+    Leaves,
+    Path,
+    Unsupported,
+    Value,
+    larger,
+    numbered,
+    under,
+)
+from gradlower.passes.control.variant_ops import NO_BOUND
+
+# A loop unrolls if it ends within this many steps, which make no more than this many ops.
+MAX_UNROLLED_STEPS = 64
+MAX_UNROLLED_OPS = 6000
+_MAX_TRACES = 32
+
+Test: TypeAlias = Callable[[Sequence[Value]], Leaf]
+Step: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
+
+
+def unrolled(emitter: Emitter, values: Sequence[Value], test: Test, step: Step) -> Sequence[Value] | None:
+    """The results, or None, with nothing emitted, if the loop is too long or decides at run time."""
+    last_op, budget = emitter.last_op, emitter.count + MAX_UNROLLED_OPS
+    for steps in range(MAX_UNROLLED_STEPS + 1):
+        if (goes_on := emitter.truth(test(values))) is False:
+            return values
+        if not goes_on or steps == MAX_UNROLLED_STEPS:
+            break
+        values = step(values)
+        if emitter.count > budget:
+            break
+    emitter.undo_after(last_op)
+    return None
+
+
+@dataclass
+class _Trace:
+    cond: Scope
+    condition: SSAValue
+    body: Scope
+    results: Leaves
+
+
+class RolledLoop:
+    """Assumes that nothing changes from step to step, and traces again until the assumptions left hold."""
+
+    def __init__(
+        self, emitter: Emitter, values: Sequence[Value], test: Test, step: Step, faults: list[Exception]
+    ) -> None:
+        self._emitter, self._test, self._step, self._faults = emitter, test, step, faults
+        self._count = len(values)
+        self._entry = numbered([flatten(emitter, value) for value in values])
+        self._history: list[Leaves] = [self._entry]
+        self._layout = common_layout(emitter, self._history)
+        self._counters: dict[Path, Counter] = {}
+        self._trips: Trips | None = None
+        # For a list that grows on each step: its reach at the start of the last step, and after it.
+        self._growing: dict[Path, tuple[Dim, Dim]] = {}
+        self._has_grown = False
+
+    def results(self) -> Sequence[Value]:
+        earlier_faults, count = len(self._faults), self._emitter.count
+        for _ in range(_MAX_TRACES):
+            del self._faults[earlier_faults:]
+            self._emitter.count = count
+            if self._settles(trace := self._trace()):
+                return self._emit(trace)
+            for scope in (trace.cond, trace.body):
+                scope.block.drop_all_references()
+        raise Unsupported(
+            "what it carries from step to step keeps changing in structure",
+            "carry tensors of one type instead",
+        )
+
+    def _arguments(self, scope: Scope) -> list[Value]:
+        leaves = unpack(self._layout, scope.block.args)
+        for path, (reach, _) in self._growing.items():
+            leaves[path] = replace(self._bound(path), reach=reach)
+        for path, counter in self._counters.items():
+            if self._trips and isinstance(top := self._highest(counter, self._trips.most - 1), int):
+                self._emitter.ceilings[leaves[path]] = top if scope.assumed else top + max(counter.step, 0)
+        return [Value(under(index, leaves)) for index in range(self._count)]
+
+    @staticmethod
+    def _highest(counter: Counter, steps: Dim) -> Dim:
+        return counter.after(steps) if counter.step > 0 else counter.start
+
+    def _bound(self, path: Path) -> Bound:
+        bound = self._layout[path]
+        assert isinstance(bound, Bound)
+        return bound
+
+    def _trace(self) -> _Trace:
+        emitter, tensors = self._emitter, list(slot_tensors(self._layout).values())
+        cond, body = emitter.new_scope(tensors), emitter.new_scope(tensors)
+        with emitter.inside(cond):
+            condition = emitter.tensor(self._test(self._arguments(cond)))
+        body.assumed[condition] = True
+        with emitter.inside(body):
+            results = numbered([flatten(emitter, value) for value in self._step(self._arguments(body))])
+        return _Trace(cond, condition, body, results)
+
+    def _settles(self, trace: _Trace) -> bool:
+        """Learns from a trace, and says whether all that it assumed holds."""
+        before, counted = self._layout, (self._counters, self._trips)
+        self._count_steps(trace)
+        self._history.append(trace.results)
+        self._layout = common_layout(self._emitter, self._history)
+        grown = [path for path, x in before.items() if isinstance(x, Bound) and x != self._layout[path]]
+        is_steady = counted == (self._counters, self._trips) and all(
+            path in grown or before.get(path) == entry for path, entry in self._layout.items()
+        )
+        if is_steady and grown and self._has_grown and not self._growing:
+            self._make_room({path: x.reach for path in grown if isinstance(x := before[path], Bound)})
+        self._has_grown = is_steady and bool(grown)
+        return is_steady and not grown
+
+    def _count_steps(self, trace: _Trace) -> None:
+        paths, emitter = list(slot_tensors(self._layout)), self._emitter
+        self._counters = {
+            path: counter
+            for path, argument in zip(paths, trace.body.block.args, strict=True)
+            if isinstance(following := trace.results.get(path), SSAValue)
+            and (counter := counter_of(emitter, self._entry.get(path), argument, following))
+        }
+        arguments = dict(zip(paths, trace.cond.block.args, strict=True))
+        self._trips = trips_of(emitter, trace.condition, {arguments[p]: x for p, x in self._counters.items()})
+
+    def _make_room(self, reaches: dict[Path, Dim]) -> None:
+        """No list gains more in any step than the fastest one gained in this step."""
+        gains = [self._bound(path).reach - reach for path, reach in reaches.items()]
+        trips = self._trips.most if self._trips else None
+        for path, reach in reaches.items():
+            limit, first = self._bound(path).limit, self._entry.get(path)
+            if isinstance(trips, int) and all(isinstance(x, int) for x in (reach, *gains)):
+                start = first.reach if isinstance(first, Bound) else reach
+                last = larger(reach, start + max(gains) * (trips - 1))
+                span = last, last + max(gains)
+                self._growing[path] = (limit, limit) if limit is not None and limit < span[1] else span
+            elif limit is not None:
+                self._growing[path] = limit, limit
+            else:
+                raise Unsupported(*NO_BOUND)
+        room = {path: replace(self._bound(path), reach=reach) for path, (_, reach) in self._growing.items()}
+        self._history[0] = {**self._entry, **room}
+        self._layout = common_layout(self._emitter, self._history)
+
+    def _emit(self, trace: _Trace) -> Sequence[Value]:
+        emitter, layout = self._emitter, self._layout
+        with emitter.inside(trace.body):
+            following = pack(emitter, layout, trace.results)
+        initial = pack(emitter, layout, self._entry)
+        captured = captures((trace.cond, [trace.condition]), (trace.body, following))
+        attributes = {
+            "is_stateless": not has_effects(trace.cond, trace.body),
+            "cond": emitter.outline(trace.cond, [trace.condition], captured, "while_cond"),
+            "body": emitter.outline(trace.body, [*following, *captured], captured, "while_body"),
+        }
+        tensors = slot_tensors(layout)
+        like = [*tensors.values(), *(emitter.facts[value] for value in captured)]
+        results = emitter.emit(row_named("tf.While"), [*initial, *captured], attributes, like)
+        leaves = unpack(layout, [self._final(*pair) for pair in zip(tensors, results, strict=False)])
+        return [Value(under(index, leaves)) for index in range(self._count)]
+
+    def _final(self, path: Path, result: SSAValue) -> Leaf:
+        """A counter's last value is known if the number of steps is."""
+        slot, counter = self._layout[path], self._counters.get(path)
+        if not counter or not self._trips or not isinstance(slot, Slot) or slot.shape != ():
+            return result
+        if self._trips.is_exact and self._emitter.can_read(last := counter.after(self._trips.most)):
+            return Known.number(last, slot.dtype)
+        if isinstance(top := self._highest(counter, self._trips.most), int):
+            self._emitter.ceilings[result] = top
+        return result

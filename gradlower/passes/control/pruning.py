@@ -1,0 +1,83 @@
+"""Drops the results, loop variables and arguments of traced loops and branches that nothing needs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Operation, SSAValue
+
+from gradlower.dialects.functions import callees
+from gradlower.dialects.operation import TableOp, create_op
+from gradlower.passes.control.emitter import writes
+from gradlower.rules.facts import Facts
+
+
+def prune(function: FuncOp, functions: Mapping[str, FuncOp], facts: Facts) -> None:
+    block = function.body.block
+    for op in reversed(list(block.ops)[:-1]):
+        used = [result.index for result in op.results if result.first_use]
+        if not used and not writes(op):
+            block.erase_op(op)
+        elif isinstance(op, TableOp) and op.name in ("tf.If", "tf.While"):
+            inner = [functions[name] for name in callees(op)]
+            if op.name == "tf.If":
+                arguments = sorted({index for branch in inner for index in _needed(branch, used)})
+                operands, outputs = [0, *(index + 1 for index in arguments)], [used, used]
+            else:
+                used = operands = arguments = _carried(*inner, used)
+                outputs = [[0], used]
+            for callee, kept in zip(inner, outputs, strict=True):
+                _narrow(callee, arguments, kept, functions, facts)
+            _replace(op, operands, used, facts)
+    function.update_function_type()
+
+
+def _returned(function: FuncOp) -> ReturnOp:
+    returned = function.get_return_op()
+    assert returned
+    return returned
+
+
+def _needed(function: FuncOp, outputs: Collection[int]) -> set[int]:
+    """The arguments on which these outputs, or an effect, depend."""
+    live: set[SSAValue] = {_returned(function).operands[index] for index in outputs}
+    for op in reversed(list(function.body.ops)):
+        if writes(op) or not live.isdisjoint(op.results):
+            live.update(op.operands)
+    return {argument.index for argument in function.args if argument in live}
+
+
+def _carried(cond: FuncOp, body: FuncOp, used: Sequence[int]) -> list[int]:
+    live = {*used, *_needed(cond, [0])}
+    while not (needed := _needed(body, live)) <= live:
+        live |= needed
+    return sorted(live)
+
+
+def _narrow(
+    function: FuncOp,
+    arguments: Sequence[int],
+    outputs: Sequence[int],
+    functions: Mapping[str, FuncOp],
+    facts: Facts,
+) -> None:
+    returned = _returned(function)
+    returned.operands = [returned.operands[index] for index in outputs]
+    prune(function, functions, facts)
+    for argument in [x for x in function.args if x.index not in arguments]:
+        function.body.block.erase_arg(argument, safe_erase=False)
+    function.update_function_type()
+
+
+def _replace(op: TableOp, operands: Sequence[int], results: Sequence[int], facts: Facts) -> None:
+    assert op.parent
+    kept = [op.results[index] for index in results]
+    narrower: Operation = create_op(
+        op.row, [op.operands[index] for index in operands], op.attrs, [x.type for x in kept], op.location
+    )
+    facts.record(narrower, [facts[result] for result in kept])
+    op.parent.insert_op_before(narrower, op)
+    for old, new in zip(kept, narrower.results, strict=True):
+        old.replace_all_uses_with(new)
+    op.parent.erase_op(op)
