@@ -191,6 +191,7 @@ NO_VALUE = Row(
     _ONE_RESULT,
     {"value": AttributeSpec(Kind.RAW, UnitAttr())},
     shape=lambda: [Tensor(ABSENT)],
+    kernel=lambda: None,
 )
 # Equal ones must not be merged: each may be the state of another kernel.
 STORED = Row("tfl.stored_tensor", (), _ONE_RESULT, {"value": AttributeSpec(Kind.RAW)}, effect=Effect.READ)
