@@ -28,6 +28,7 @@ from gradlower.errors import Diagnostic, InputError, LoweringError, note
 from gradlower.inspection import computing_ops, is_flex
 from gradlower.interpreter import Interpreter
 from gradlower.passes.options import Options
+from gradlower.rules.library import builtin_rules, raising_rules
 
 # Runs an entry point. Calls build on each other.
 Runner: TypeAlias = Callable[[FuncOp, Sequence[Array]], Sequence[Array]]
@@ -67,7 +68,10 @@ def verified(compiled: Compiled, loaded: Loaded, signature: str | None, options:
     elif tensorflow := loaded.tensorflow:
         reference, source = "TensorFlow", lambda entry, inputs: tensorflow.call(signature_key(entry), inputs)
     else:
-        interpreter = Interpreter(loaded.module, options.rules, options.fast_math)
+        # The user's rules are under test too, wherever gradlower knows the op's meaning without them.
+        meanings = builtin_rules("lower") + raising_rules()
+        needed = options.rules.where(lambda rule: not meanings.for_op(rule.pattern.row))
+        interpreter = Interpreter(loaded.module, needed, options.fast_math)
         reference, source = (
             "the interpreter",
             lambda entry, inputs: interpreter.call(entry.sym_name.data, inputs),

@@ -34,8 +34,8 @@ def with_obstacles():
 
 def test_summary_counts_flex_ops_and_bytes(command, tmp_path):
     status, said = command("compile", relu_gradient(), "-o", "out.tflite")
+    assert status == 0, said
     before, after = ((tmp_path / name).stat().st_size / 1000 for name in ("m.tflite", "out.tflite"))
-    assert status == 0
     assert said.endswith(f" 0 Flex ops, {after:.1f} kB (before: 2 ops, 1 Flex op, {before:.1f} kB)\n")
 
 
