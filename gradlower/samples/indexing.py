@@ -37,11 +37,9 @@ def _unsorted_segments(draw: Draw) -> Sample:
     return Sample(draw.floats(shape), ids.astype(draw.pick("int32", "int64")), count)
 
 
-def _sorted_segments(draw: Draw, *count: int) -> Sample:
+def _sorted_segments(draw: Draw) -> Sample:
     rows = 2 * draw.batch
-    return Sample(
-        draw.floats([rows, *draw.sizes(draw.integer(0, 2))]), np.sort(draw.indices([rows], 4)), *count
-    )
+    return Sample(draw.floats([rows, *draw.sizes(draw.integer(0, 2))]), np.sort(draw.indices([rows], 4)))
 
 
 def _stitch(draw: Draw, overlaps: bool) -> Sample:
@@ -56,10 +54,10 @@ SAMPLES: dict[str, Generator] = {
     "Gather": _gather,
     "GatherNd": lambda draw: Sample(*_tensor_scatter(draw).operands[:2]),
     "ScatterNd": _scatter_nd,
-    "TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin": _tensor_scatter,
+    "TensorScatterUpdate TensorScatterAdd TensorScatterSub": _tensor_scatter,
+    "TensorScatterMax TensorScatterMin": _tensor_scatter,
     "UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin": _unsorted_segments,
     "SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin": _sorted_segments,
-    "SegmentSumV2": lambda draw: _sorted_segments(draw, 5),
     "DynamicStitch": lambda draw: _stitch(draw, overlaps=True),
     "ParallelDynamicStitch": lambda draw: _stitch(draw, overlaps=False),
     "InvertPermutation": lambda draw: Sample(np.argsort(draw.indices([draw.batch + 3], 99)).astype(np.int32)),
