@@ -11,7 +11,7 @@ from gradlower.dialects.operation import TableOp
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, LoweringError
 from gradlower.passes.control import resolve_control_flow
-from gradlower.passes.control.traps import avoid_traps_in_loop_body, copy_filter_arguments
+from gradlower.passes.control.traps import TRAPS_BY_ROLE
 from gradlower.passes.inlining import inline_calls
 from gradlower.passes.legality import illegal_ops
 from gradlower.passes.options import Options
@@ -37,7 +37,7 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
         faults += illegal_ops(function, options, facts)
     if faults:
         raise LoweringError(*faults)
-    _avoid_traps(module, entries)
+    _avoid_traps(module)
     if options.after_pass:
         options.after_pass("legalize-tfl", module)
 
@@ -56,9 +56,8 @@ def _drop_unreachable(module: ModuleOp, entries: list[FuncOp]) -> None:
             module.body.block.erase_op(function)
 
 
-def _avoid_traps(module: ModuleOp, entries: list[FuncOp]) -> None:
-    bodies = {op.attrs["body"] for op in module.walk() if isinstance(op, TableOp) and op.name == "tfl.while"}
+def _avoid_traps(module: ModuleOp) -> None:
+    ops = [op for op in module.walk() if isinstance(op, TableOp) and op.name in ("tfl.if", "tfl.while")]
+    inner = {op.attrs[role]: avoid for op in ops for role, avoid in TRAPS_BY_ROLE.items() if role in op.attrs}
     for name, function in functions_of(module).items():
-        if function not in entries:
-            copy_filter_arguments(function)
-        (avoid_traps_in_loop_body if name in bodies else avoid_traps)(function)
+        inner.get(name, avoid_traps)(function)

@@ -42,7 +42,7 @@ TABLE = [
     _stateless("StatelessRandomUniformIntV2", f"{_GENERATOR}, low, high -> T", takes=INTEGER),
     _stateless("StatelessRandomUniform StatelessRandomNormal", "shape:int, seed:int -> dtype"),
     _stateless("StatelessRandomUniformInt", "shape:int, seed:int, low, high -> T", takes=INTEGER),
-    # A row of four words for each step of the counter. The state is the key's two words, then the counter's four.
+    # Four words for each step of the counter. The state is the key's two words, then the counter's four.
     _stateless("_Philox", "state:u32, blocks:i32 -> u32", lambda state, blocks: (*blocks.sizes, 4)),
     _stateful("RandomUniform RandomStandardNormal", "shape:int -> dtype"),
     _stateful("RandomUniformInt", "shape:int, low, high -> T", takes=INTEGER),

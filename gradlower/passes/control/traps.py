@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import numpy as np
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from gradlower.dialects import row_named
+from gradlower.dialects.operation import effect_of
+from gradlower.dialects.table import Effect
+from gradlower.dialects.tensor import Tensor
 from gradlower.passes.traps import avoid_traps, copy_of
+from gradlower.rules.builder import Builder
 from gradlower.rules.driver import erase
+from gradlower.rules.facts import Facts
 
 
 def avoid_traps_in_loop_body(body: FuncOp) -> None:
@@ -14,16 +21,56 @@ def avoid_traps_in_loop_body(body: FuncOp) -> None:
     returned = body.get_return_op()
     assert returned
     unchanged = [x for x, result in zip(body.args, returned.operands, strict=True) if x is result]
+    _copy_filter_arguments(body)
     avoid_traps(body)
     # WHILE hands such a variable on without copying it, which matters for weights and whole sequences.
     for argument in unchanged:
         copy = returned.operands[argument.index].owner
+        assert isinstance(copy, Operation)
         returned.operands[argument.index] = argument
-        erase(copy)  # type: ignore[arg-type]
+        erase(copy)
 
 
-def copy_filter_arguments(function: FuncOp) -> None:
+def avoid_traps_in_branch(branch: FuncOp) -> None:
+    """IF corrupts the heap if LiteRT has worked out a result in advance. It never does so for SELECT_V2."""
+    returned = branch.get_return_op()
+    assert returned
+    in_advance = _known_in_advance(branch)
+    for index, value in enumerate(returned.operands):
+        if value in in_advance:
+            builder = Builder(Facts(), returned.location)
+            always = builder.op("tfl.pseudo_const", value=Tensor.of(np.array(True)))
+            copy = builder.emit(
+                row_named("tfl.select_v2"), [always, value, value], {}, [builder.facts[value]]
+            )
+            builder.insert_before(returned, copy)
+            returned.operands[index] = copy[0]
+    _copy_filter_arguments(branch)
+    avoid_traps(branch)
+
+
+def _known_in_advance(function: FuncOp) -> set[SSAValue]:
+    """The numbers that depend on nothing but constants and shapes."""
+    known: set[SSAValue] = set()
+    for op in function.body.ops:
+        if op.name in ("tfl.shape", "tfl.rank") or (
+            effect_of(op) is Effect.NONE and known.issuperset(op.operands)
+        ):
+            known.update(x for x in op.results if Tensor.of_type(x.type).dtype.is_numeric)
+    return known
+
+
+def _copy_filter_arguments(function: FuncOp) -> None:
     """On several threads, CONV_2D keeps a stale transposed copy of a filter that comes from a loop."""
     for op in function.body.ops:
         if op.name == "tfl.conv_2d" and isinstance(op.operands[1], BlockArgument):
             op.operands[1] = copy_of(op.operands[1], op)
+
+
+# By the attribute under which a builtin names the function.
+TRAPS_BY_ROLE = {
+    "body": avoid_traps_in_loop_body,
+    "cond": avoid_traps_in_branch,
+    "then_branch": avoid_traps_in_branch,
+    "else_branch": avoid_traps_in_branch,
+}
