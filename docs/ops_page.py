@@ -13,10 +13,11 @@ PAGE = Path(__file__).with_name("ops.md")
 _INTRODUCTION = """\
 # Supported ops
 
-The {count} `tf` ops that gradlower knows, and the rule files for each. `python docs/ops_page.py` writes this page.
+The {count} `tf` ops that gradlower knows, and the rule files for each.
+`python docs/ops_page.py` writes this page.
 
-- **Meaning** is the file that lowers the op to simpler ones. A *primitive* has a NumPy kernel instead. Control
-  flow, tensor lists and optionals are resolved by compiler passes.
+- **Meaning** is the file that lowers the op to simpler ones. A *primitive* has a NumPy kernel instead.
+  Control flow, tensor lists and optionals are resolved by compiler passes.
 - **Builtins** are the LiteRT ops that it becomes directly, within the [target's limits](targets.md).
 - **Adapted** lists the files that compute it another way when a target cannot run it as it is.
 - **Gradient** is where `gradlower grad` finds its derivative. An op without one is differentiated through its

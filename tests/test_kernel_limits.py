@@ -178,5 +178,5 @@ def test_check_numerics_stops_the_run():
         with pytest.raises(gradlower.GradlowerError, match="loss: the tensor holds"):
             gradlower.run(source, [x])
         for runtime in interpreters(gradlower.compile(source)):
-            with pytest.raises(RuntimeError, match="(?i)gather"):
+            with pytest.raises(RuntimeError, match=r"(?i)gather"):
                 invoke(runtime, [x])

@@ -58,6 +58,7 @@ SAMPLES: dict[str, Generator] = {
     "TensorScatterMax TensorScatterMin": _tensor_scatter,
     "UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin": _unsorted_segments,
     "SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin": _sorted_segments,
+    "SegmentSumV2": lambda draw: Sample(*_sorted_segments(draw).operands, 5),
     "DynamicStitch": lambda draw: _stitch(draw, overlaps=True),
     "ParallelDynamicStitch": lambda draw: _stitch(draw, overlaps=False),
     "InvertPermutation": lambda draw: Sample(np.argsort(draw.indices([draw.batch + 3], 99)).astype(np.int32)),

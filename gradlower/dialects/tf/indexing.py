@@ -121,7 +121,7 @@ TABLE = [
         lambda x, indices, updates: _scattered_shape(x.dims, indices, updates),
         bad_indices_policy=_POLICY,
     ),
-    op("UnsortedSegmentSum", "x, ids:int, count:int -> T", _segments_shape, takes=NUMBER),
+    op("UnsortedSegmentSum SegmentSumV2", "x, ids:int, count:int -> T", _segments_shape, takes=NUMBER),
     _by_segment("UnsortedSegmentProd", np.multiply, NUMBER),
     _by_segment("UnsortedSegmentMax", np.maximum, REAL, "min"),
     _by_segment("UnsortedSegmentMin", np.minimum, REAL, "max"),
