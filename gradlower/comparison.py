@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import cycle
 from typing import TypeAlias
 
 import numpy as np
@@ -60,23 +61,8 @@ def verified(compiled: Compiled, loaded: Loaded, signature: str | None, options:
     keys = set(map(signature_key, compiled.entries))
     entries = [entry for entry in entry_points(loaded.module, signature) if signature_key(entry) in keys]
     ops = computing_ops(reachable(loaded.module, entries))
-    if loaded.tflite and not any(map(is_flex, computing_ops(list(functions_of(loaded.module).values())))):
-        reference, source = (
-            "the source on LiteRT",
-            _litert_runner(loaded.tflite, _RESOLVERS["without XNNPACK"]),
-        )
-    elif tensorflow := loaded.tensorflow:
-        reference, source = "TensorFlow", lambda entry, inputs: tensorflow.call(signature_key(entry), inputs)
-    else:
-        # The user's rules are under test too, wherever gradlower knows the op's meaning without them.
-        meanings = builtin_rules("lower") + raising_rules()
-        needed = options.rules.where(lambda rule: not meanings.for_op(rule.pattern.row))
-        interpreter = Interpreter(loaded.module, needed, options.fast_math)
-        reference, source = (
-            "the interpreter",
-            lambda entry, inputs: interpreter.call(entry.sym_name.data, inputs),
-        )
-    if not (worst := _largest_difference(compiled.tflite(), entries, source)):
+    reference, sources = _reference(loaded, options)
+    if not (worst := _largest_difference(compiled.tflite(), entries, sources)):
         raise LoweringError(f"--verify has nothing to compare: {reference} gives no finite output")
     line = (
         f"the largest difference from {reference} is {worst.absolute:.1e}, "
@@ -91,15 +77,30 @@ def verified(compiled: Compiled, loaded: Loaded, signature: str | None, options:
     )
 
 
-def _largest_difference(content: bytes, entries: Sequence[FuncOp], source: Runner) -> Difference | None:
+def _reference(loaded: Loaded, options: Options) -> tuple[str, Sequence[Runner]]:
+    """Its name, and its runner, or one for each resolver: their quantised kernels round differently."""
+    if loaded.tflite and not any(map(is_flex, computing_ops(list(functions_of(loaded.module).values())))):
+        return "the source on LiteRT", [_litert_runner(loaded.tflite, x) for x in _RESOLVERS.values()]
+    if tensorflow := loaded.tensorflow:
+        return "TensorFlow", [lambda entry, inputs: tensorflow.call(signature_key(entry), inputs)]
+    # The user's rules are under test too, wherever gradlower knows the op's meaning without them.
+    meanings = builtin_rules("lower") + raising_rules()
+    needed = options.rules.where(lambda rule: not meanings.for_op(rule.pattern.row))
+    interpreter = Interpreter(loaded.module, needed, options.fast_math)
+    return "the interpreter", [lambda entry, inputs: interpreter.call(entry.sym_name.data, inputs)]
+
+
+def _largest_difference(
+    content: bytes, entries: Sequence[FuncOp], sources: Sequence[Runner]
+) -> Difference | None:
     """None if the source gives no finite value to compare with."""
     runners = {label: _litert_runner(content, resolver) for label, resolver in _RESOLVERS.items()}
     random, found = np.random.default_rng(0), list[Difference]()
     for least, unknown_size in _ROUNDS:
         for entry in entries:
             inputs = list(_inputs(entry, random, least, unknown_size))
-            expected = source(entry, inputs)
-            for label, runner in runners.items():
+            references = cycle([source(entry, inputs) for source in sources])
+            for (label, runner), expected in zip(runners.items(), references, strict=False):
                 for name, got, wanted in zip(
                     output_names(entry), runner(entry, inputs), expected, strict=True
                 ):

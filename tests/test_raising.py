@@ -102,6 +102,14 @@ def test_raised_builtin_computes_what_the_kernel_does(name, operands, options):
         assert_close(invoke(interpreter, arrays), expected, "compiled")
 
 
+def test_fused_kernel_stays_and_passes_its_sizes_on():
+    model = Model()
+    y = model.op("GELU", [model.input([-1, 3])], [model.tensor([], hasRank=False)], schema.GeluOptionsT())
+    model.op("RANK", [y], [model.tensor([], "int32")])
+    model.graph.outputs.append(y)
+    assert sorted(op_names(gradlower.compile(model.bytes()))) == ["GELU", "RESHAPE"]
+
+
 def test_builtin_that_the_target_would_not_take_back_stays():
     model = Model()
     x, axis = model.input([2, 4]), model.input([], "int32")

@@ -50,7 +50,7 @@ class Model:
             setattr(operator, slot, options)
             setattr(operator, f"{slot}Type", getattr(getattr(schema, "B" + slot[1:]), kind))
         self.graph.operators.append(operator)
-        self.graph.outputs = outputs
+        self.graph.outputs = list(outputs)
         return outputs[0] if outputs else None
 
     def flex(self, name, inputs, outputs, attributes=b""):

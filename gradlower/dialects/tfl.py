@@ -25,8 +25,9 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from gradlower.dialects.attributes import AttributeSpec, Kind
-from gradlower.dialects.dtypes import ABSENT
+from gradlower.dialects.dtypes import ABSENT, F32
 from gradlower.dialects.operation import op_class
+from gradlower.dialects.sizes import Unknown, broadcast_shapes
 from gradlower.dialects.table import Effect, Row, Slot
 from gradlower.dialects.tensor import Tensor
 
@@ -90,6 +91,8 @@ _RENAMED = {
 # Options that it leaves out of MLIR, because only quantised kernels read them or an operand repeats them.
 _HINTS = frozenset({"pot_scale_int16", "quantized_bias_type", "new_shape", "in_data_type", "out_data_type"})
 _RESULT_TYPE_OPTIONS = ("out_type", "output_type")
+# Each does the work of several `tf` ops, which nothing would fuse again. They need no raising to be typed.
+FUSED_KERNELS = ("tfl.gelu", "tfl.hard_swish", "tfl.l2_normalization", "tfl.prelu")
 _EFFECTS = {
     Effect.READ: "READ_VARIABLE",
     Effect.WRITE: "ASSIGN_VARIABLE CALL CALL_ONCE CUSTOM DELEGATE HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT "
@@ -118,6 +121,12 @@ class Builtin:
 class _FunctionAsString(AttributeSpec):
     def encode(self, value: Any) -> Attribute:
         return StringAttr(value)
+
+
+def _elementwise(operands: list[Tensor]) -> list[Tensor]:
+    if operands[0].dtype is not F32:
+        raise Unknown("a quantised result has its own scale")
+    return [Tensor(F32, broadcast_shapes(*(operand.dims for operand in operands)))]
 
 
 def _call_once(operands: list[Any], session_init_function: str, machine: Any) -> None:
@@ -169,7 +178,8 @@ def _declare(builtin: str, code: int) -> tuple[Row, Builtin]:
     operands, results = (Slot("operands", "any", True),), (Slot("", "any", True),)
     kernel = _call_once if builtin == "CALL_ONCE" else None
     name = f"tfl.{builtin.lower()}"
-    row = Row(name, operands, results, attributes, kernel=kernel, effect=effect, hints=_HINTS)
+    shape = _elementwise if name in FUSED_KERNELS else None
+    row = Row(name, operands, results, attributes, shape=shape, kernel=kernel, effect=effect, hints=_HINTS)
     return row, Builtin(code, table, options, hints)
 
 

@@ -10,11 +10,14 @@ from xdsl.ir import Operation
 
 from gradlower.dialects.functions import functions_of
 from gradlower.dialects.locations import location_of
+from gradlower.dialects.operation import TableOp
 from gradlower.dialects.verbatim import keep_verbatim
 from gradlower.errors import Location, LoweringError
 from gradlower.passes.options import Options
 from gradlower.rules.driver import Stage, rewrite
+from gradlower.rules.facts import Facts
 from gradlower.rules.library import raising_rules
+from gradlower.targets import target_named
 
 _Result = TypeVar("_Result")
 
@@ -35,6 +38,7 @@ def lower_with_builtins_raised(
     """Raises only what the target takes back. A builtin that fails to come back is kept on a new attempt."""
     if not (raisable := {location_of(op) for op in _builtins(module)}):
         return lower(module)
+    _keep(module, _fused_kernels(module, options))
     while True:
         attempt = module.clone()
         try:
@@ -51,7 +55,19 @@ def _builtins(module: ModuleOp) -> list[Operation]:
     return [op for op in module.walk() if op.name.startswith("tfl.")]
 
 
+def _fused_kernels(module: ModuleOp, options: Options) -> set[Location | None]:
+    from gradlower.dialects.tfl import FUSED_KERNELS  # Only a program with builtins pays for the schema.
+
+    target = target_named(options.target)
+    return {
+        location_of(op)
+        for op in _builtins(module)
+        if isinstance(op, TableOp) and op.name in FUSED_KERNELS
+        if not options.rules.for_op(op.row) and not target.objection(op, Facts())
+    }
+
+
 def _keep(module: ModuleOp, places: Collection[Location | None]) -> None:
-    for op in _builtins(module):
+    for op in _builtins(module) if places else ():
         if op.operands and location_of(op) in places:
             keep_verbatim(op)
