@@ -24,7 +24,7 @@ def needs_xla(name, arguments):
     """
     if name in ("MaxPool3D", "AvgPool3D"):
         return arguments["padding"] == "SAME" and any(np.less(arguments["ksize"], arguments["strides"]))
-    if max(arguments.get("dilations", [1])) > 1:
+    if name == "SegmentSumV2" or max(arguments.get("dilations", [1])) > 1:
         return True
     if not name.startswith("Conv"):
         return False
@@ -32,8 +32,17 @@ def needs_xla(name, arguments):
     return x[-1] != filter[-2]
 
 
+def tile_grad(input, multiples):
+    """TensorFlow no longer runs this op, so Tile's own gradient stands in."""
+    x = tf.zeros(tf.shape(input) // multiples, input.dtype)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = tf.tile(x, multiples)
+    return tape.gradient(y, x, input)
+
+
 def run_kernel(name, arguments):
-    kernel = getattr(tf.raw_ops, name)
+    kernel = tile_grad if name == "TileGrad" else getattr(tf.raw_ops, name)
     if needs_xla(name, arguments):
         # Shapes stay out of the graph, as Conv3D's shape function mixes up two of its dilations.
         data = {key: x for key, x in arguments.items() if tf.is_tensor(x) and x.dtype.is_floating}
@@ -91,8 +100,8 @@ def kernel_tensors(row, sample, watch=lambda tensor: None):
     inputs = []
     for operand, slot in zip(sample.operands, slots, strict=True):
         if not (is_input := isinstance(operand, np.ndarray)):
-            plain = operand.shape if isinstance(operand, ShapeOf) else operand
-            operand = np.array(plain, {"T": data.dtype, "f32": np.float32}.get(slot.element, np.int32))
+            dtype = {"T": data.dtype, "f32": np.float32}.get(slot.element, np.int32)
+            operand = np.int32(operand.shape) if isinstance(operand, ShapeOf) else np.array(operand, dtype)
         groups[slot].append(tensor := tf.constant(operand))
         if is_input:
             watch(tensor)
