@@ -19,7 +19,6 @@ _COMMANDS = {
     "opt": "run passes over MLIR text",
     "run": "evaluate a program with NumPy",
 }
-_INTERRUPTED = 130
 # At Python's default of 700, a quarter of the time goes into scanning IR that is all alive.
 _ALLOCATIONS_PER_COLLECTION = 100_000
 
@@ -63,8 +62,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As in `gradlower opt | head`. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
-        print("gradlower: interrupted", file=sys.stderr)
-        return _INTERRUPTED
+        print("gradlower: error: interrupted", file=sys.stderr)
     return 1
 
 

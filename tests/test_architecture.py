@@ -1,0 +1,56 @@
+"""Imports point one way."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import gradlower
+
+PACKAGE = Path(gradlower.__file__).parent
+# A module may import from its own part and from the layers below.
+LAYERS = [
+    {"cli", "__init__", "universe"},
+    {"api", "gradients", "inspection", "verification"},
+    {"compilation", "checker"},
+    {"formats", "autodiff"},
+    {"passes"},
+    {"interpreter", "targets", "samples"},
+    {"rules"},
+    {"dialects"},
+    {"errors"},
+]
+DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        yield from (name.split(".")[1] for name in names if name.startswith("gradlower."))
+
+
+def test_no_part_imports_its_own_layer_or_a_higher_one():
+    upward = {
+        f"{path.relative_to(PACKAGE)} imports {imported}"
+        for path in PACKAGE.rglob("*.py")
+        for part in [path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
+        for imported in imported_parts(path)
+        if imported != part and DEPTH[imported] <= DEPTH[part]
+    }
+    assert upward == set()
+
+
+def test_every_public_name_resolves():
+    assert all(getattr(gradlower, name).__doc__ for name in gradlower.__all__)
+
+
+def test_lowering_and_compiling_never_import_tensorflow(tmp_path):
+    step = PACKAGE.parent / "examples" / "digits" / "step.mlir"
+    script = (
+        "import sys, gradlower; gradlower.compile(sys.argv[1], sys.argv[2]); gradlower.compile(sys.argv[2]);"
+        "assert not {'tensorflow', 'keras'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", script, step, tmp_path / "step.tflite"], check=True)
