@@ -12,11 +12,14 @@ if TYPE_CHECKING:
     from gradlower.api import compile, load, lower, run, to_text
     from gradlower.autodiff.check import GradientReport
     from gradlower.autodiff.xdsl_pass import GradPass
+    from gradlower.checker.report import CheckReport
+    from gradlower.checks import check_rules
     from gradlower.gradients import check_gradients, grad
     from gradlower.passes.xdsl_passes import LegalizeTflPass, LowerGradientsPass, SimplifyPass
     from gradlower.rules.library import Rules, load_rules
 
 __all__ = [
+    "CheckReport",
     "GradPass",
     "GradientReport",
     "GradlowerError",
@@ -28,6 +31,7 @@ __all__ = [
     "Rules",
     "SimplifyPass",
     "check_gradients",
+    "check_rules",
     "compile",
     "grad",
     "load",
@@ -42,6 +46,6 @@ def __getattr__(name: str) -> Any:
     # Every `xdsl-opt` on this machine imports the package, so the compiler loads on first use.
     if name not in __all__:
         raise AttributeError(f"module 'gradlower' has no attribute '{name}'")
-    modules = ("api", "rules.library", "passes.xdsl_passes", "gradients", "autodiff.xdsl_pass")
+    modules = ("api", "rules.library", "passes.xdsl_passes", "gradients", "autodiff.xdsl_pass", "checks")
     homes = (import_module(f"gradlower.{module}") for module in modules)
     return next(getattr(home, name) for home in homes if hasattr(home, name))

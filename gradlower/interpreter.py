@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -71,6 +72,8 @@ class Interpreter:
             return self.call(op.callee.string_value(), operands)
         if not isinstance(op, TableOp):
             raise LoweringError(at_op(op, f"cannot run '{op_name(op)}': gradlower does not know this op"))
+        if op.name == "tfl.no_value":  # Raising drops the operand, so nothing reads this.
+            return [np.empty(0)]
         if op.row.kernel is None:
             return self._run(self._expansion(op, operands), operands)
         arrays = op.row.evaluate(operands, op.attrs, self)

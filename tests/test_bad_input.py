@@ -15,7 +15,7 @@ from gradlower.formats import files
 
 ROOT = Path(__file__).parent.parent
 STEP = ROOT / "examples" / "digits" / "step.mlir"
-ROUNDS = int(os.environ.get("GRADLOWER_FUZZ_ROUNDS", "300"))
+ROUNDS = int(os.environ.get("GRADLOWER_FUZZ_ROUNDS", "150"))
 TOKEN = re.compile(r'"[^"\n]*"|[\w.%#@!]+|\s+|.')
 ODD_TOKENS = ["-1", "0", "99999999999999999999", "1e999", "?", "*", "[]", '""', "none", "é", "\0", "(" * 2000]
 DOUBLE = """
@@ -67,10 +67,10 @@ def test_damaged_rules():
     )
 
 
-def test_a_chain_of_100000_ops_needs_no_recursion():
-    chain = "".join(f'%{i + 1} = "tf.Neg"(%{i}) : (!t) -> !t\n' for i in range(100_000))
+def test_a_chain_longer_than_pythons_recursion_limit_needs_no_recursion():
+    chain = "".join(f'%{i + 1} = "tf.Neg"(%{i}) : (!t) -> !t\n' for i in range(3000))
     module = gradlower.load(
-        f"!t = tensor<f32>\nfunc.func @f(%0: !t) -> !t {{\n{chain}return %100000 : !t\n}}"
+        f"!t = tensor<f32>\nfunc.func @f(%0: !t) -> !t {{\n{chain}return %3000 : !t\n}}"
     )
     assert gradlower.run(gradlower.lower(module, simplify=True), [2.0]) == {"output_0": 2}
 

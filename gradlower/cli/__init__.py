@@ -13,6 +13,7 @@ from importlib import import_module
 from gradlower.errors import GradlowerError
 
 _COMMANDS = {
+    "check": "test rules, or the gradient of a program, numerically",
     "compile": "compile a program to a .tflite file of builtin ops",
     "inspect": "show signatures, variables and the ops that a target lacks",
     "grad": "build the backward program of a forward one",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import NamedTuple, TypeAlias
@@ -25,12 +25,19 @@ class Atom(NamedTuple):
     # The unknown sizes of arguments are at least 1. One that depends on data may be 0.
     least: int = 0
     broadcast_of: frozenset[Size] = frozenset()
+    # The op and operands that compute it, for when no tensor has an axis of this size.
+    formula: tuple[str, Dim, Dim] | None = None
 
 
 @lru_cache(maxsize=4096)
-def _named_atom(name: Hashable, least: int = 0, broadcast_of: frozenset[Size] = frozenset()) -> Size:
+def _broadcast_atom(members: frozenset[Size], least: int) -> Size:
+    return Size(1, (Atom(next(_serials), least, members),))
+
+
+@lru_cache(maxsize=4096)
+def _computed_atom(op: str, first: Dim, second: Dim, least: int = 0) -> Size:
     """The same formula gives the same atom."""
-    return Size(1, (Atom(next(_serials), least, broadcast_of),))
+    return Size(1, (Atom(next(_serials), least, formula=(op, first, second)),))
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,18 +65,22 @@ class Size:
         left = Counter(self.atoms)
         left.subtract(atoms)
         if self.factor % factor or min(left.values()) < 0:
-            return _named_atom((self, "//", other))
+            return _computed_atom("tf.FloorDiv", self, other)
         return _product(self.factor // factor, tuple(left.elements()))
 
     def __rfloordiv__(self, other: int) -> Dim:
-        return _named_atom((other, "//", self))
+        return _computed_atom("tf.FloorDiv", other, self)
 
     def __add__(self, other: Dim) -> Dim:
         factor, atoms = _parts(other)
         if factor == 0 or atoms == self.atoms:
             return _product(self.factor + factor, self.atoms)
+        match self.atoms[0].formula:
+            case "tf.AddV2", int(offset), Size() as rest if not atoms and len(self.atoms) == 1:
+                return rest * self.factor + (offset * self.factor + factor)
         least = 0 if factor > 0 and self.factor > 0 else -1
-        return _named_atom(("+", frozenset((self, other))), least)
+        first, second = sorted((self, other), key=lambda term: _parts(term)[::-1])
+        return _computed_atom("tf.AddV2", first, second, least)
 
     __radd__ = __add__
 
@@ -151,7 +162,7 @@ def _broadcast_size(first: Dim, second: Dim) -> Dim:
         return same_size(first, second)
     # Either may turn out to be 1, so neither stands for the result.
     members = _broadcast_members(first) | _broadcast_members(second)
-    return _named_atom(members, int(first.at_least(1) and second.at_least(1)), members)
+    return _broadcast_atom(members, int(first.at_least(1) and second.at_least(1)))
 
 
 def _broadcast_members(size: Size) -> frozenset[Size]:

@@ -235,6 +235,7 @@ def op(
     signature: str,
     shape: Callable[..., Any] | None,
     kernel: Callable[..., Any] | None = None,
+    /,
     *,
     takes: frozenset[str] = ANY,
     effect: Effect = Effect.NONE,

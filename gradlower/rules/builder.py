@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -131,18 +131,21 @@ class Builder:
 
     def _size(self, size: Size) -> SSAValue:
         """A one-element vector."""
-        factor, witnesses = size.factor, [self._witness(Size(1, (atom,))) for atom in size.atoms]
-        if None in witnesses:
-            factor, witnesses = 1, [self._witness(size)]
-        total = None
-        for witness in witnesses:
-            if witness is None:
-                raise Unknown("a size is not known until run time")
+        atoms = [Size(1, (atom,)) for atom in size.atoms]
+        if not all(map(self._witness, atoms)) and self._witness(size):
+            return self._measured(size)
+        total = reduce(partial(self.op, "tf.Mul"), map(self._measured, atoms))
+        return total if size.factor == 1 else self.op("tf.Mul", total, [size.factor])
+
+    def _measured(self, size: Size) -> SSAValue:
+        """Read from a tensor's shape, or else computed from sizes that can be."""
+        if witness := self._witness(size):
             value, axis = witness
-            part = self.op("tf.StridedSlice", self.op("tf.Shape", value), [axis], [axis + 1], [1])
-            total = part if total is None else self.op("tf.Mul", total, part)
-        assert total is not None
-        return total if factor == 1 else self.op("tf.Mul", total, [factor])
+            return self.op("tf.StridedSlice", self.op("tf.Shape", value), [axis], [axis + 1], [1])
+        if (formula := size.atoms[0].formula) is None:
+            raise Unknown("a size is not known until run time")
+        name, *operands = formula
+        return self.op(name, *(self.value([operand], I32) for operand in operands))
 
     def _witness(self, size: Size) -> tuple[SSAValue, int] | None:
         new = ((value, self.facts[value].shape or ()) for op in self.ops for value in op.results)

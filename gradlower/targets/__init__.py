@@ -34,7 +34,7 @@ class Limits:
         operands = [facts[operand] for operand in op.operands]
         results = [facts[result] for result in op.results]
         data = operands[self.data : self.data + 1]
-        indices = [x for x in operands if x.dtype.kind == "int" and data and x.dtype is not data[0].dtype]
+        indices = [x for i, x in enumerate(operands) if x.dtype.kind == "int" and i != self.data]
         for role, allowed, tensors in (
             ("", self.types, data),
             (" indices", self.indices, indices),
