@@ -12,7 +12,8 @@ from gradlower.dialects.dtypes import RESOURCE
 from gradlower.dialects.operation import TableOp, create_op
 from gradlower.dialects.tensor import Tensor
 
-HANDLE, READ, ASSIGN = "tf.VarHandleOp", "tf.ReadVariableOp", "tf.AssignVariableOp"
+HANDLES = ("tf.VarHandleOp", "tfl.var_handle")  # The second stays where its variable cannot be raised.
+READ, ASSIGN = "tf.ReadVariableOp", "tf.AssignVariableOp"
 CALL_ONCE = "tfl.call_once"
 
 
@@ -26,7 +27,7 @@ def constant_op(value: Tensor) -> TableOp:
 
 
 def handle_op(name: str, held: Tensor | None) -> TableOp:
-    return _op(HANDLE, [], [Tensor(RESOURCE, (), holds=held)], shared_name=name)
+    return _op("tf.VarHandleOp", [], [Tensor(RESOURCE, (), holds=held)], shared_name=name)
 
 
 def read_op(handle: SSAValue, held: Tensor) -> TableOp:
@@ -66,7 +67,7 @@ def variable_of(handle: SSAValue) -> str | None:
         return None
     if op.name == "tf.Identity":
         return variable_of(op.operands[0])
-    if op.name != HANDLE:
+    if op.name not in HANDLES:
         return None
     return "/".join(filter(None, (op.attrs["container"], op.attrs["shared_name"])))
 

@@ -36,7 +36,9 @@ def keras_signatures(model: Any, batch_size: int | None) -> Signatures:
 
     def train(**tensors: Any) -> dict[str, Any]:
         y = keras.tree.pack_sequence_as(outputs, [tensors[name] for name in y_specs]) if y_specs else None
-        with tf.GradientTape() as tape, keras.StatelessScope(collect_losses=True) as scope:
+        # A regulariser sees only the values that the scope was given.
+        penalized = [(weight, weight.value) for weight in model.trainable_weights if weight.regularizer]
+        with tf.GradientTape() as tape, keras.StatelessScope(penalized, collect_losses=True) as scope:
             x, predicted = predict(tensors, training=True)
             loss = model._compute_loss(x=x, y=y, y_pred=predicted, training=True)
             scaled = optimizer.scale_loss(loss)

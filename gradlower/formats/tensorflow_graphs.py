@@ -6,6 +6,7 @@ arguments become named variables and constants.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +32,9 @@ from gradlower.dialects.state import (
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, Source
 from gradlower.formats.mlir import parse_mlir
+
+# Nearly every op has these attributes, which say nothing here and slow the parser.
+_PLACEMENT = re.compile(r' \{(?:_class = \[[^\]\n]*\], )?device = ""\} : ')
 
 
 @dataclass
@@ -93,6 +97,7 @@ def _imported(concrete: Any, name: str, prefix: str) -> list[FuncOp]:
         text = tf.mlir.experimental.convert_function(concrete)
     except tf.errors.OpError as error:
         raise InputError(f"TensorFlow cannot export {name}: {error.message}") from None
+    text = _PLACEMENT.sub(" : ", text)
     functions = [op for op in parse_mlir(Source(text, name)).ops if isinstance(op, FuncOp)]
     for function in functions:
         function.detach()

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 import os
+import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -89,7 +90,10 @@ def _loaded(path: Path) -> Any:
         return tf.saved_model.load(str(path))
     import keras
 
-    return keras.saving.load_model(path, safe_mode=True)
+    with warnings.catch_warnings():
+        # Keras says this of an optimiser that was saved before its first step, and so has no slots to lose.
+        warnings.filterwarnings("ignore", "Skipping variable loading .* saved optimizer has [12] variables")
+        return keras.saving.load_model(path, safe_mode=True)
 
 
 def _signatures(source: Any, batch_size: int | None) -> Signatures:

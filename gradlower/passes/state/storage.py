@@ -47,7 +47,11 @@ def store_statically(module: ModuleOp, entries: Sequence[FuncOp]) -> None:
 def _store(variable: Variable, held: Tensor) -> None:
     stored = Tensor(held.dtype, held.dims or (1,))
     for handle in variable.handles:
-        handle.results[0]._type = Tensor(RESOURCE, (), holds=stored).type
+        if handle.results[0].type != (type := Tensor(RESOURCE, (), holds=stored).type):
+            # A new op, since what was inferred about the old one is still on record.
+            retyped = placed(handle.clone(), handle)
+            retyped._type = type
+            _replace(handle, retyped)
     for assignment in variable.assignments:
         constant = _constant_in(assignment)
         if not held.dims:
@@ -73,6 +77,6 @@ def _inserted(before: Operation, name: str, *operands: object, **attributes: obj
     return result
 
 
-def _replace(read: Operation, value: SSAValue) -> None:
-    read.results[0].replace_all_uses_with(value)
-    erase(read)
+def _replace(op: Operation, value: SSAValue) -> None:
+    op.results[0].replace_all_uses_with(value)
+    erase(op)

@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.sizes import IllTyped
-from gradlower.dialects.state import ASSIGN, HANDLE, READ, variable_of
+from gradlower.dialects.state import ASSIGN, HANDLES, READ, variable_of
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import LoweringError
 
@@ -49,7 +49,7 @@ def variables_of(functions: Iterable[FuncOp]) -> dict[str, Variable]:
     """Those that some op uses, by name, in order of first use."""
     found: dict[str, Variable] = {}
     for op in (op for function in functions for op in function.body.ops):
-        if op.name == HANDLE and op.results[0].first_use:
+        if op.name in HANDLES and op.results[0].first_use:
             name = variable_of(op.results[0])
             assert name is not None
             variable = found.setdefault(name, Variable(name))

@@ -1,0 +1,154 @@
+"""SavedModel folders, tf.Modules and tf.functions as sources, and what --weights-io does to them."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from devices import plain_devices
+from runtimes import assert_close, interpreters
+
+import gradlower
+from gradlower.cli import main
+from gradlower.dialects.state import distinct
+from gradlower.formats.tensorflow_sources import read_tensorflow
+
+X = np.array([[1, 2], [3, -4], [0, 1]], np.float32)
+
+
+class Regression(tf.Module):
+    def __init__(self):
+        self.w = tf.Variable([[0.5], [-0.25]], name="w")
+        self.twin = tf.Variable(0.125, name="w")
+        self.scale = tf.constant([2.0, 3.0])
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2])], autograph=False)
+    def train(self, x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.nn.relu(self.infer(x) + 3) ** 2)
+        for variable, gradient in zip(self.variables, tape.gradient(loss, self.variables), strict=True):
+            variable.assign_sub(0.001 * gradient)
+        return {"loss": loss, "count": tf.shape(x)[0]}
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2])], autograph=False)
+    def infer(self, x):
+        return (x * self.scale) @ self.w + self.twin
+
+
+class Checkpointed(Regression):
+    @tf.function(input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
+    def save(self, path):
+        tf.raw_ops.Save(filename=path, tensor_names=["w"], data=[self.w])
+        return {"path": path}
+
+    @tf.function(input_signature=[tf.TensorSpec([], tf.string)], autograph=False)
+    def restore(self, path):
+        self.w.assign(tf.raw_ops.Restore(file_pattern=path, tensor_name="w", dt=tf.float32))
+        return {"path": path}
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    model, folder = Checkpointed(), tmp_path_factory.mktemp("модель")
+    keys = ("train", "infer", "save", "restore")
+    tf.saved_model.save(model, str(folder), signatures={key: getattr(model, key) for key in keys})
+    return folder
+
+
+def assert_trains_like(content, model):
+    expected = [model.train(X[:size]) for size in (3, 1, 2)]
+    for device in plain_devices(content):
+        for size, wanted in zip((3, 1, 2), expected, strict=True):
+            results = device("train", x=X[:size])
+            assert_close([results["loss"], results["count"]], [wanted["loss"], wanted["count"]])
+        assert_close([device("infer", x=X)["output_0"]], [model.infer(X)])
+
+
+def test_a_module_brings_its_current_values_and_the_same_bytes_every_time():
+    model = Regression()
+    model.train(X)
+    content = gradlower.compile(model, weights_io=True)
+    assert content == gradlower.compile(model, weights_io=True)
+    assert list(plain_devices(content)[0]("get_weights")) == ["w", "w_1"]
+    assert_trains_like(content, model)
+
+
+def test_weights_io_drops_the_signatures_that_use_files_and_says_so(saved, tmp_path, capsys):
+    assert not main(["compile", str(saved), "-o", str(tmp_path / "out.tflite"), "--weights-io"])
+    said = "".join(capsys.readouterr())
+    assert "save" in said and "restore" in said
+    content = (tmp_path / "out.tflite").read_bytes()
+    assert set(interpreters(content)[0].get_signature_list()) == {
+        "train",
+        "infer",
+        "get_weights",
+        "set_weights",
+    }
+    assert_trains_like(content, Regression())
+
+
+def test_without_the_flag_the_error_names_it(saved):
+    with pytest.raises(gradlower.LoweringError, match=r"(?s)'save' uses 'Save'.*--weights-io"):
+        gradlower.compile(saved)
+    with pytest.raises(gradlower.LoweringError, match="signatures of their own"):
+        gradlower.compile(saved, signature="save", weights_io=True)
+
+
+def test_calls_in_tensorflow_build_on_each_other_and_leave_the_variables_alone():
+    model, reference = Regression(), Regression()
+    _, signatures = read_tensorflow(model)
+    for _ in range(2):
+        assert_close(signatures.call("train", [X]), tf.nest.flatten(reference.train(X)))
+    assert_close([model.w.numpy()], [Regression().w.numpy()])
+
+
+def test_a_suffix_never_takes_another_variables_name():
+    assert distinct(["w", "w", "w_1", "w"]) == ["w", "w_2", "w_1", "w_3"]
+
+
+def reading(captured, read=tf.identity):
+    return tf.function(lambda: read(captured), autograph=False)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (tf.Module, "nothing to compile"),
+        (lambda: tf.function(lambda x: x), "no input_signature"),
+        (lambda: reading(0, lambda zero: 1 / zero), "(?s)cannot load or trace.*ZeroDivisionError"),
+        (lambda: reading(tf.Variable("text", name="label")), "'label' holds string"),
+        (lambda: reading(tf.Variable([1.0], shape=[None], name="w")), "create it with a fixed one"),
+        (
+            lambda: reading(
+                tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, 0), lambda t: t.size()
+            ),
+            "such as a lookup table",
+        ),
+        (lambda: tf.function(tf.identity).get_concrete_function(tf.Variable(1.0)), "must take plain tensors"),
+    ],
+)
+def test_objects_that_cannot_be_compiled(make, message):
+    with pytest.raises(gradlower.InputError, match=message):
+        gradlower.compile(make())
+
+
+def test_paths_that_cannot_be_compiled(tmp_path):
+    def refuses(path, message):
+        with pytest.raises(gradlower.InputError, match=message):
+            gradlower.compile(path)
+
+    refuses(tmp_path, "no saved_model.pb")
+    refuses(tmp_path / "model.keras", "cannot read")
+    (tmp_path / "model.keras").write_text("no archive")
+    refuses(tmp_path / "model.keras", "not a .keras file")
+    (tmp_path / "saved_model.pb").write_text("no protobuf")
+    refuses(tmp_path, "cannot load or trace")
+
+
+def test_without_tensorflow_the_error_says_what_to_install(saved, tmp_path):
+    script = "import sys; sys.modules['tensorflow'] = None; from gradlower.cli import main; sys.exit(main())"
+    command = [sys.executable, "-c", script, "compile", saved, "-o", tmp_path / "out.tflite"]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert finished.returncode == 1
+    assert "pip install 'gradlower[tensorflow]'" in finished.stderr
