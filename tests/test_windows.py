@@ -93,6 +93,21 @@ def test_the_converters_builtins_keep_their_meaning(tmp_path):
     assert_on_litert(gradlower.compile(source), [x, volume], expected)
 
 
+def test_a_filter_may_change_in_a_loop():
+    """An image of unknown size takes CONV_2D, which on two threads misses changes to a loop variable."""
+
+    def doubling(x, filter, steps):
+        def body(step, filter, total):
+            y = tf.nn.conv2d(x, tf.transpose(filter, [1, 2, 3, 0]), 1, "SAME")
+            return step + 1, filter * 2, total + tf.reduce_sum(y, [0, 1, 2])
+
+        return tf.while_loop(lambda step, *_: step < steps, body, (0, filter, tf.zeros([4])))[2]
+
+    inputs = [Draw(0).floats([1, 6, 6, 3]), Draw(1).floats([4, 3, 3, 3]), np.array(3, np.int32)]
+    content = gradlower.compile(exported(doubling, tf.TensorSpec([1, None, None, 3]), *inputs[1:]))
+    assert_on_litert(content, inputs, [doubling(*inputs)])
+
+
 def test_batch_norm_keeps_f32_statistics_of_f16_images():
     draw = Draw(0)
     x, vector = draw.floats([2, 3, 3, 4]).astype(np.float16), draw.floats([4], 0.5, 2)
