@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gradlower.dialects.dtypes import Array
+from gradlower.dialects.dtypes import I32, I64, Array
 from gradlower.samples.draw import Draw, Generator, Sample, ShapeOf
 
 
@@ -63,4 +63,5 @@ SAMPLES: dict[str, Generator] = {
     "ParallelDynamicStitch": lambda draw: _stitch(draw, overlaps=False),
     "InvertPermutation": lambda draw: Sample(np.argsort(draw.indices([draw.batch + 3], 99)).astype(np.int32)),
     "Where": lambda draw: Sample(draw.bools(draw.shape(1))),
+    "Unique": lambda draw: Sample(draw.indices([3 * draw.batch], 4), out_idx=draw.pick(I32, I64)),
 }

@@ -45,18 +45,21 @@ def _top_k(draw: Draw) -> Sample:
 
 
 def _einsum(draw: Draw) -> Sample:
-    """Any equation over five labels: some summed, some repeated, and at times an ellipsis that broadcasts."""
+    """Any equation over five labels: some summed, some repeated, and at times an ellipsis that broadcasts.
+
+    TensorFlow takes repeated labels only at low ranks.
+    """
     sizes = dict(zip("abcde", [draw.batch, *draw.sizes(4, 1, 3)], strict=True))
     spare = draw.sizes(draw.pick(0, 0, 1, 2), 1, 3)
     terms, operands = [], []
     for _ in range(draw.pick(1, 2, 2, 2)):
         labels = ["abcde"[i] for i in draw.shuffled(5)[: draw.integer(1, 4)]]
-        labels += labels[:1] * (draw.integer(0, 5) == 0)
+        labels += labels[:1] * (draw.integer(0, 4) == 0 and len(labels) + len(spare) <= 3)
         at, shape = draw.integer(0, len(labels)), [sizes[label] for label in labels]
         terms.append("".join(labels[:at]) + "..." * bool(spare) + "".join(labels[at:]))
         operands.append(draw.floats(shape[:at] + draw.broadcastable(spare) + shape[at:]))
     kept = [label for i in draw.shuffled(5) if (label := "abcde"[i]) in "".join(terms) and draw.integer(0, 2)]
-    kept += kept[:1] * (draw.integer(0, 7) == 0)
+    kept += kept[:1] * (draw.integer(0, 4) == 0 and len(kept) + len(spare) <= 3)
     kept.insert(draw.integer(0, len(kept)), "..." * bool(spare))
     return Sample(*operands, equation=f"{','.join(terms)}->{''.join(kept)}")
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradlower.dialects.attributes import choice
-from gradlower.dialects.dtypes import NUMBER, REAL, Array
+from gradlower.dialects.dtypes import I32, NUMBER, REAL, Array
 from gradlower.dialects.sizes import IllTyped, Shape, Size, axis_index, same_shape
 from gradlower.dialects.table import Row, op
 from gradlower.dialects.tensor import Tensor
@@ -92,6 +92,12 @@ def _stitched(indices: list[Tensor], parts: list[Tensor]) -> Shape:
     return (rows, *parts[0].dims[indices[0].rank :])
 
 
+def _unique(x: Array) -> Any:
+    """The distinct elements in the order of their first occurrence, and where each element went."""
+    _, firsts, ranks = np.unique(x, return_index=True, return_inverse=True, equal_nan=False)
+    return x[np.sort(firsts)], np.argsort(np.argsort(firsts))[ranks]
+
+
 TABLE = [
     op("GatherV2", "x, indices:int, axis:int -> T", _gathered_shape, _gather, families="sizes", batch_dims=0),
     op(
@@ -129,4 +135,5 @@ TABLE = [
     op("SegmentMax SegmentMin", "x, ids:int -> T", _sorted_segments_shape, takes=REAL),
     op("DynamicStitch ParallelDynamicStitch", "*indices:int, *parts -> T", _stitched),
     op("Where", "x -> i64", lambda x: (Size.fresh(), x.rank), lambda x: np.argwhere(x)),
+    op("Unique", "x -> T, out_idx", lambda x: [(Size.fresh(),), x.shape], _unique, takes=REAL, out_idx=I32),
 ]

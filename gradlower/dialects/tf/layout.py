@@ -1,6 +1,7 @@
 """Constants, shapes, and ops that rearrange or repeat whole tensors."""
 
 import math
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -152,6 +153,14 @@ def whole_parts(size: Dim, divisor: Dim) -> Dim:
     return size // divisor
 
 
+_BROADCAST_GRADIENT_ARGS = op(
+    "BroadcastGradientArgs",
+    "first, second -> T, T",
+    lambda first, second: [(Size.fresh(),), (Size.fresh(),)],
+    _broadcast_axes,
+    takes=INTEGER,
+)
+
 TABLE = [
     op("Const", "-> any", lambda value: [value], lambda value: value.array, value=Kind.TENSOR),
     op("Identity", "x -> T", lambda x: x, lambda x: x),
@@ -215,13 +224,8 @@ TABLE = [
     op("Concat", "axis:int, *parts -> T", lambda axis, parts: _concatenated(parts, axis)),
     op("ConcatOffset", "axis:int, *shapes -> T*shapes", _concat_offsets, takes=INTEGER),
     op("BroadcastArgs", "first, second -> T", _broadcast_args, takes=INTEGER),
-    op(
-        "BroadcastGradientArgs",
-        "first, second -> T, T",
-        lambda first, second: [(Size.fresh(),), (Size.fresh(),)],
-        _broadcast_axes,
-        takes=INTEGER,
-    ),
+    # Despite its name this is shape arithmetic, which `--lower-gradients` leaves alone.
+    [replace(row, families=frozenset()) for row in _BROADCAST_GRADIENT_ARGS],
     op("TileGrad", "dy, multiples:int -> T", _tile_grad_shape, takes=NUMBER),
     op("InvertPermutation", "x -> T", common_shape, takes=INTEGER),
     op("ConjugateTranspose", "x, permutation:int -> T", _transposed),

@@ -68,3 +68,8 @@ def axis_runs(sizes: list[Dim], roles: list[Any]) -> list[list[int]]:
     """The groups of neighbouring axes that have one role, and so can merge. Axes of size 1 are left out."""
     axes = [axis for axis, size in enumerate(sizes) if size != 1]
     return [list(run) for _, run in itertools.groupby(axes, roles.__getitem__)]
+
+
+def sizes_in(shape: Tensor) -> list[Dim]:
+    """The sizes that a shape operand holds. One that cannot be traced is equal to no other."""
+    return shape.sizes
