@@ -73,6 +73,19 @@ CASES = [
         schema.StridedSliceOptionsT(ellipsisMask=1, newAxisMask=2),
     ),
     ("EMBEDDING_LOOKUP", [ints(2, 0, 2), [3, 4]], None),
+    ("SPACE_TO_DEPTH", [[1, 4, 2, 3]], schema.SpaceToDepthOptionsT(2)),
+    ("DEPTH_TO_SPACE", [[1, 2, 3, 8]], schema.DepthToSpaceOptionsT(2)),
+    ("SPACE_TO_BATCH_ND", [[2, 3, 2], ints(2), ints([1, 0])], None),
+    ("BATCH_TO_SPACE_ND", [[4, 2, 3, 2], ints(2, 2), ints([1, 0], [0, 2])], None),
+    ("MIRROR_PAD", [[3, 4], ints([1, 2], [0, 1])], schema.MirrorPadOptionsT(0)),
+    ("MIRROR_PAD", [[3, 4], ints([1, 2], [0, 1])], schema.MirrorPadOptionsT(1)),
+    ("REVERSE_SEQUENCE", [[2, 4], ints(3, 1)], schema.ReverseSequenceOptionsT(1, 0)),
+    ("FAKE_QUANT", [[4, 5]], schema.FakeQuantOptionsT(-2.1, 3.0, 4)),
+    ("SEGMENT_SUM", [[3, 2], ints(0, 0, 1)], None),
+    ("UNSORTED_SEGMENT_SUM", [[3, 2], ints(2, -1, 2), ints(4)], None),
+    ("BROADCAST_ARGS", [ints(2, 1), ints(4, 1, 3)], None),
+    ("MATRIX_DIAG", [[2, 3]], None),
+    ("MATRIX_SET_DIAG", [[2, 3, 3], [2, 3]], None),
 ]
 
 
@@ -85,7 +98,10 @@ def one_builtin(name, operands, options, dtype="float32"):
         for x in operands
     ]
     count = 2 if name in ("UNPACK", "SPLIT", "SPLIT_V") else 1
-    results = [model.tensor([], "int32" if name == "RANK" else dtype, hasRank=False) for _ in range(count)]
+    results = [
+        model.tensor([], "int32" if name in ("RANK", "BROADCAST_ARGS") else dtype, hasRank=False)
+        for _ in range(count)
+    ]
     model.op(name, indices, results, options)
     return model.bytes(), arrays
 

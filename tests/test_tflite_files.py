@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from runtimes import assert_close, interpreters, invoke
-from tflite_files import Model, counter, op_names, relu_gradient, unpacked
+from tflite_files import Model, counter, op_names, packed, relu_gradient, unpacked
 
 import gradlower
 from gradlower.interpreter import Interpreter
@@ -330,12 +330,34 @@ def mutated(content, seed):
     return bytes(changed)
 
 
+def miswired(content, seed):
+    """A sound flatbuffer with one wrong field, which gets further into the compiler than a wrong byte."""
+    draw, model = random.Random(seed), unpacked(content)
+    graph = draw.choice(model.subgraphs)
+    options = [op.builtinOptions for op in graph.operators if op.builtinOptions and vars(op.builtinOptions)]
+    tables = [*graph.operators, *graph.operators, *graph.tensors, *options, *model.operatorCodes, graph]
+    fields = [(table, field, old) for table in tables for field, old in vars(table).items()]
+    table, field, old = draw.choice(
+        [(t, f, old) for t, f, old in fields if isinstance(old, np.ndarray) or f in NUMBERS or t in options]
+    )
+    if isinstance(old, np.ndarray):
+        at, new = draw.randrange(len(old) + 1), [draw.choice([-1, 0, 1, 2, 3, 5])] * draw.randrange(2)
+        setattr(table, field, np.array([*old[:at], *new, *old[at + draw.randrange(2) :]]).astype(old.dtype))
+    elif isinstance(old, int):
+        setattr(table, field, not old if isinstance(old, bool) else draw.randrange(NUMBERS.get(field, 4)))
+    return packed(model)
+
+
+NUMBERS = {"builtinCode": 165, "opcodeIndex": 5, "type": 20, "buffer": 4}
+
+
+@pytest.mark.parametrize("damaged", [mutated, miswired])
 @pytest.mark.parametrize("make", [relu_gradient, counter, quantised, exotic])
-def test_mutated_file_compiles_or_is_refused(make):
+def test_damaged_file_compiles_or_is_refused(make, damaged):
     content, refused = make().bytes(), 0
-    for seed in range(150):
+    for seed in range(80):
         try:
-            gradlower.compile(mutated(content, seed))
-        except gradlower.GradlowerError:
+            gradlower.compile(damaged(content, seed))
+        except (gradlower.InputError, gradlower.LoweringError):
             refused += 1
-    assert 0 < refused < 150
+    assert 0 < refused < 80
