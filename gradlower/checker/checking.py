@@ -18,7 +18,7 @@ from gradlower.autodiff.numerical import is_inexact
 from gradlower.checker import derivatives
 from gradlower.checker.containers import unpacked
 from gradlower.checker.equivalence import Refuted, Runner, compare
-from gradlower.checker.fitting import instances
+from gradlower.checker.fitting import has_preconditions, instances
 from gradlower.checker.instances import Instance
 from gradlower.checker.mentions import AnyRule, builds, calls_in
 from gradlower.checker.report import Status, Verdict
@@ -46,7 +46,7 @@ class Effort:
 
 
 THOROUGH = Effort(instances=150, input_sets=7, attempts=1000)
-QUICK = Effort(instances=5, input_sets=4, attempts=40)
+QUICK = Effort(instances=6, input_sets=4, attempts=40)
 _PATIENCE = 1000
 _SHRINKING_ATTEMPTS = 60
 
@@ -64,6 +64,7 @@ class Checker:
         self.effort = QUICK if own is None else THOROUGH
         subjects = builtin_rules() if own is None else own
         self.subjects: list[AnyRule] = [*subjects, *subjects.gradients()]
+        self._family_sizes = Counter(rule.span for rule in self.subjects)
         # A user's rule defines an op only where no built-in one does.
         extra = (own or Rules()).where(lambda rule: rule.is_reversed or not rule.is_pair)
         self._meanings = raising_rules() + builtin_rules("lower") + extra
@@ -85,17 +86,15 @@ class Checker:
         return self._search(rule, [(user, partial(self._gradient_trial, user, rule)) for user in users])
 
     def _search(self, rule: AnyRule, trials: Sequence[tuple[AnyRule, Trial]]) -> Verdict:
-        """Tries instances of the patterns in turn. After a counterexample, only smaller ones are of interest."""
+        """Tries instances of the patterns in turn; after a counterexample, only smaller ones."""
         random = Random(f"{self._seed} {Verdict.on(rule, 'unchecked', 0).rule}")
-        sources = [
-            (instances(pattern, self._seeds, random, _may_vary(pattern)), trial) for pattern, trial in trials
-        ]
+        sources = [(instances(pattern, self._seeds, random), trial) for pattern, trial in trials]
         cases: Counter[Status] = Counter()
         obstacles: Counter[str] = Counter()
-        found, last_attempt = 0, _PATIENCE
+        found, last_attempt, wanted = 0, _PATIENCE, self._instances_wanted(rule)
         failure: tuple[int, str] | None = None
         for attempt in range(_PATIENCE + _SHRINKING_ATTEMPTS):
-            if attempt >= last_attempt or (found >= self.effort.instances and not failure):
+            if attempt >= last_attempt or (found >= wanted and not failure):
                 break
             source, trial = sources[attempt % len(sources)]
             if isinstance(instance := next(source), str):
@@ -111,7 +110,7 @@ class Checker:
                     obstacles[outcome if isinstance(outcome, str) else "its instances do not run"] += 1
                     continue
                 cases[outcome[0]] += outcome[1]
-                found += 1
+                found += 3 if outcome[0] == "definition" else 1  # There is less to learn from those.
                 last_attempt = last_attempt if failure else self.effort.attempts
         if failure:
             return Verdict.on(rule, "refuted", cases.total(), failure[1])
@@ -121,6 +120,10 @@ class Checker:
             return Verdict.on(rule, "unchecked", 0, f"it never fired, mostly because {obstacle}; {advice}")
         status = next((status for status in cases if status != "definition"), "definition")
         return Verdict.on(rule, status, cases[status])
+
+    def _instances_wanted(self, rule: AnyRule) -> int:
+        """The members of a family are one text, so they share the effort."""
+        return max(self.effort.instances // self._family_sizes[rule.span], self.effort.instances // 3)
 
     # Rewrite rules
 
@@ -213,16 +216,14 @@ class Checker:
             return f"the gradient of '{rule.pattern.row.name}' does not use it"
         if _CONVENTIONAL_GRADIENT.fullmatch(rule.pattern.row.name):
             return "definition", 1
-        count = self.effort.input_sets // 2 if _may_vary(rule) else 1
-        inputs = list(islice(smooth_input_sets(instance, kinks_of(rule), random), count))
+        inputs = list(
+            islice(smooth_input_sets(instance, kinks_of(rule), random), self.effort.input_sets // 2)
+        )
+        if has_preconditions(rule):
+            inputs = [instance.inputs]
         return "derivative", derivatives.compare_with_derivative(
             instance, backward, inputs, self._runner, random
         )
-
-
-def _may_vary(rule: AnyRule) -> bool:
-    """A cross-entropy has its gradient only where the labels sum to 1, as those of its samples do."""
-    return isinstance(rule, Rule) or rule.pattern.row.name != "tf.SoftmaxCrossEntropyWithLogits"
 
 
 def _before(rule: SomeRule, rules: Sequence[SomeRule]) -> Sequence[SomeRule]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from random import Random
 
@@ -141,8 +142,11 @@ def _agrees(
 
     def slope(step: float, shift: float = 0) -> float:
         moved = [*inputs[:index], np.asarray(inputs[index] + shift * direction), *inputs[index + 1 :]]
-        change = numerical.directional_derivative(forward, moved, index, direction, step)
-        return numerical.inner_product(upstream, change)
+        try:
+            change = numerical.directional_derivative(forward, moved, index, direction, step)
+            return numerical.inner_product(upstream, change)
+        except MISFITS:  # The step has left the op's domain, or changed the shape of a result.
+            return math.nan
 
     step = numerical.STEP
     measured, claimed = slope(step), numerical.inner_product([gradient], [direction])

@@ -12,8 +12,8 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from gradlower.checker.instances import Draft, Instance, attributes_of, isolated, result_types
-from gradlower.checker.mentions import AnyRule, literals_in
-from gradlower.checker.seeds import MISFITS, Seeds
+from gradlower.checker.mentions import AnyRule, literals_in, matched_rows
+from gradlower.checker.seeds import MISFITS, Seeds, Style
 from gradlower.checker.values import kinks_of
 from gradlower.dialects import row_named
 from gradlower.dialects.attributes import REQUIRED, AttributeSpec, Kind
@@ -28,21 +28,44 @@ _FACTORS = (0.0, 0.01, 0.3, 0.5, 1.0, 1.7, -0.4)
 _RARELY, _SOMETIMES = 0.1, 0.3
 
 
-def instances(rule: AnyRule, seeds: Seeds, random: Random, varies: bool) -> Iterator[Instance | str]:
-    """An endless run of attempts. Each gives an instance, which the rule may yet decline, or why it failed."""
-    dtypes = [*_USUAL_DTYPES, *[x for x in literals_in(rule) if isinstance(x, DType) and x.is_numeric] * 3]
-    if isinstance(rule, model.GradientRule):
-        dtypes = [dtype for dtype in dtypes if dtype in (F32, F64, C64)]
-    for attempt in count():
+def instances(rule: AnyRule, seeds: Seeds, random: Random) -> Iterator[Instance | str]:
+    """An endless run of attempts. Each gives an instance, which the rule may decline, or why it failed."""
+    examples = seeds.examples(rule.pattern.row, random)
+    for attempt in count(-len(examples)):
         try:
-            # The first attempts stay close to the samples, so that even a short run covers the usual case.
-            is_varied = varies and attempt >= 2
-            fitter = _Fitter(rule, seeds, random, random.choice(dtypes) if is_varied else F32, is_varied)
-            instance = fitter.draft.finish(fitter.op(rule.pattern, None))
-            found: Instance | str = _with_unknown_sizes(instance, random) if attempt else instance
+            if attempt < 0 or (examples and has_preconditions(rule)):
+                instance = isolated(examples[attempt % len(examples)], Draft())
+            else:
+                # The first attempt is a plain sample, so that even a short run covers the usual case.
+                varies = attempt > 0 and not has_preconditions(rule)
+                fitter = _Fitter(rule, seeds, random, _style(rule, random) if varies else Style(), varies)
+                instance = fitter.draft.finish(fitter.op(rule.pattern, None))
+            found: Instance | str = _with_unknown_sizes(instance, random) if attempt > 0 else instance
         except MISFITS as misfit:
             found = str(misfit)
         yield found
+
+
+def has_preconditions(rule: AnyRule) -> bool:
+    """Whether the operands must agree in a way that no type states, so that only samples and examples do.
+
+    A cross-entropy has its gradient where the labels sum to 1, and a clip where the bounds are in order.
+    BroadcastGradientArgs gives the axes to sum of a tensor that has the broadcast shape.
+    """
+    rows = [row.name for row in matched_rows(rule)]
+    if isinstance(rule, model.GradientRule):
+        return rows[0] in ("tf.SoftmaxCrossEntropyWithLogits", "tf.ClipByValue")
+    return "tf.BroadcastGradientArgs" in rows[1:]
+
+
+def _style(rule: AnyRule, random: Random) -> Style:
+    """Leans towards the element types and the ranks that the rule's guards ask about."""
+    guards = literals_in(*(clause for clause in rule.clauses if isinstance(clause, model.Guard)))
+    dtypes = [*_USUAL_DTYPES, *[x for x in guards if isinstance(x, DType) and x.is_numeric] * 8]
+    if isinstance(rule, model.GradientRule):  # Differences need the precision.
+        dtypes = [dtype for dtype in dtypes if dtype in (F32, F64, C64)]
+    fitting = [dtype for dtype in dtypes if dtype.kind in rule.pattern.row.takes] or dtypes
+    return Style(random.choice(fitting), random.random() < (0.7 if {4, 5, 6} & {*guards} else 0.05))
 
 
 def _with_unknown_sizes(instance: Instance, random: Random) -> Instance:
@@ -65,9 +88,9 @@ def _with_unknown_sizes(instance: Instance, random: Random) -> Instance:
 class _Fitter:
     """One attempt. With `varies`, whatever the pattern leaves open may differ from the sample."""
 
-    def __init__(self, rule: AnyRule, seeds: Seeds, random: Random, dtype: DType, varies: bool) -> None:
+    def __init__(self, rule: AnyRule, seeds: Seeds, random: Random, style: Style, varies: bool) -> None:
         self.draft = Draft()
-        self._seeds, self._random, self._dtype, self._varies = seeds, random, dtype, varies
+        self._seeds, self._random, self._style, self._varies = seeds, random, style, varies
         self._literals, self._kinks = literals_in(rule), kinks_of(rule)
         self._named: dict[str | None, Any] = {}
 
@@ -76,7 +99,7 @@ class _Fitter:
 
     def op(self, pattern: model.OpPattern, wanted: Shape | None) -> TableOp:
         """An op that matches `pattern`, with a result of the wanted shape where that comes easily."""
-        draft, seed = self.draft, self._seeds.draw(pattern.row, self._dtype, self._random)
+        draft, seed = self.draft, self._seeds.draw(pattern.row, self._style, self._random)
         draft.copy_context(seed)
         like = result_types(seed.op)
         operands = [draft.copy_value(operand, seed.inputs) for operand in seed.op.operands]
@@ -144,7 +167,7 @@ class _Fitter:
     def _special(self, array: Array, is_data: bool) -> Array:
         """A constant of the kind that guards look for: one repeated number, perhaps as a scalar."""
         if not is_data:
-            return np.full_like(array, self._random.choice((0, 1)))
+            return np.ones_like(array)
         number = self._random.choice(self._kinks) if array.dtype.kind in "fc" else array.flat[0]
         return np.full(self._random.choice([(), array.shape]), number, array.dtype)
 

@@ -37,11 +37,16 @@ def builds(rule: AnyRule, row: Row) -> bool:
     return any(call.callee is row for call in calls_in(rule))
 
 
+@cache
 def matched_rows(rule: AnyRule) -> list[Row]:
     return [x.row for x in _parts(rule.pattern, set()) if isinstance(x, model.OpPattern)]
 
 
+def literals_in(*nodes: AnyRule | model.Clause) -> list[Any]:
+    return [literal for node in nodes for literal in _literals_in(node)]
+
+
 @cache
-def literals_in(rule: AnyRule) -> list[Any]:
-    values = [x.value for x in _parts(rule, set()) if isinstance(x, model.Literal | model.Equals)]
+def _literals_in(node: AnyRule | model.Clause) -> list[Any]:
+    values = [x.value for x in _parts(node, set()) if isinstance(x, model.Literal | model.Equals)]
     return list(_parts(values, set()))

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib.resources import files
 from random import Random
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -33,7 +33,26 @@ from gradlower.rules.library import Rules, raising_rules
 from gradlower.samples import generators
 from gradlower.samples.draw import Draw
 
-Origin: TypeAlias = Callable[[DType, Random], Instance]
+
+class Style(NamedTuple):
+    """Wishes for a sample. Examples ignore them."""
+
+    dtype: DType = F32
+    has_many_axes: bool = False
+
+
+class _ManyAxes(Draw):
+    """More axes than kernels take, wherever a generator leaves the rank open."""
+
+    def shape(self, fewest: int = 0, most: int = 4) -> list[int]:
+        return (
+            [self.batch, *self.sizes(self.integer(4, 7), 1, 2)]
+            if fewest < most
+            else super().shape(most, most)
+        )
+
+
+Origin: TypeAlias = Callable[[Style, Random], Instance]
 # How a random attempt at a program fails. The attempt is then dropped.
 MISFITS = (*KERNEL_FAULTS, Unknown, GradlowerError)
 _MAX_DETOURS = 3  # How many rules may lie between a sample and an op that has none.
@@ -55,8 +74,8 @@ class Seeds:
         for module in examples:
             self._add_example(module)
 
-    def draw(self, row: Row, dtype: DType, random: Random) -> Instance:
-        """The element type is a wish that examples ignore. Raises one of MISFITS."""
+    def draw(self, row: Row, style: Style, random: Random) -> Instance:
+        """Raises one of MISFITS."""
         if row not in self._origins:
             self._origins[row] = self._find_origins(row)
         kinds = [origins for origins in (self._origins[row], self._examples.get(row)) if origins]
@@ -64,9 +83,13 @@ class Seeds:
             raise IllTyped(f"there is no sample of '{row.name}'")
         self._detours += 1
         try:
-            return random.choice(random.choice(kinds))(dtype, random)
+            return random.choice(random.choice(kinds))(style, random)
         finally:
             self._detours -= 1
+
+    def examples(self, row: Row, random: Random) -> list[Instance]:
+        """Each call of an op in the examples, with what leads up to it."""
+        return [origin(Style(), random) for origin in self._examples.get(row, ())]
 
     def _add_example(self, module: ModuleOp) -> None:
         for function in filter(is_public, functions_of(module).values()):
@@ -95,8 +118,8 @@ class Seeds:
             if getattr(call.callee, "name", "") in generators() and not makers and row not in self._examples
         ]
 
-    def _from_replacement(self, row: Row, rule: model.Rule, dtype: DType, random: Random) -> Instance:
-        source = isolated(self.draw(rule.pattern.row, dtype, random), Draft())
+    def _from_replacement(self, row: Row, rule: model.Rule, style: Style, random: Random) -> Instance:
+        source = isolated(self.draw(rule.pattern.row, style, random), Draft())
         if objection := source.objection(rule, Settings()):
             raise IllTyped(objection)
         module = source.rewritten(rule, Settings())
@@ -105,10 +128,10 @@ class Seeds:
         ]
         return Instance(module, random.choice(built), source.inputs)
 
-    def _from_meaning(self, rule: model.Rule, call: model.Call, dtype: DType, random: Random) -> Instance:
+    def _from_meaning(self, rule: model.Rule, call: model.Call, style: Style, random: Random) -> Instance:
         """Reads a rule backwards: each name of its pattern gets what a sample has where the call uses it."""
         assert isinstance(call.callee, Row)
-        sample, draft, pattern = _from_sample(call.callee, dtype, random), Draft(), rule.pattern
+        sample, draft, pattern = _from_sample(call.callee, style, random), Draft(), rule.pattern
         operands = [draft.copy_value(operand, sample.inputs) for operand in sample.op.operands]
         given = attributes_of(sample.op)
         named = {getattr(x, "name", ""): value for x, value in zip(call.arguments, operands, strict=False)}
@@ -125,8 +148,9 @@ class Seeds:
         return draft.finish(draft.op(pattern.row, operands, attributes, result_types(sample.op)))
 
 
-def _from_sample(row: Row, dtype: DType, random: Random) -> Instance:
-    draw = Draw(random.randrange(_SAMPLE_SEEDS), dtype, batch=random.choice((1, 2, 2, 3)))
+def _from_sample(row: Row, style: Style, random: Random) -> Instance:
+    kind = _ManyAxes if style.has_many_axes else Draw
+    draw = kind(random.randrange(_SAMPLE_SEEDS), style.dtype, batch=random.choice((1, 2, 2, 3)))
     with np.errstate(all="ignore"):  # Generators are written for floats.
         sample = generators()[row.name](draw)
     module = sample.program(row)
@@ -134,12 +158,12 @@ def _from_sample(row: Row, dtype: DType, random: Random) -> Instance:
     return Instance(module, op, sample.inputs)
 
 
-def _from_container_sample(row: Row, dtype: DType, random: Random) -> Instance:
-    return containers.container_instance(row, Draw(random.randrange(_SAMPLE_SEEDS), dtype))
+def _from_container_sample(row: Row, style: Style, random: Random) -> Instance:
+    return containers.container_instance(row, Draw(random.randrange(_SAMPLE_SEEDS), style.dtype))
 
 
 def _from_example(
-    module: ModuleOp, op: TableOp, inputs: Sequence[Tensor], dtype: DType, random: Random
+    module: ModuleOp, op: TableOp, inputs: Sequence[Tensor], style: Style, random: Random
 ) -> Instance:
     """Integer inputs are 0 or 1, which suits indices. An example gives other integers as constants."""
     draw = Draw(random.randrange(_SAMPLE_SEEDS), F32)

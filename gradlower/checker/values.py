@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from itertools import cycle
+from itertools import chain, cycle
 from random import Random
 from typing import TypeAlias
 
@@ -35,20 +35,20 @@ def kinks_of(rule: AnyRule) -> list[float]:
 
 def input_sets(instance: Instance, kinks: Sequence[float], random: Random) -> Iterator[Sequence[Array]]:
     """The sample's own values, then an endless run of others in the same shapes."""
-    return _styled(instance, (_at_kinks, _near_kinks, _rescaled, _at_kinks), kinks, random)
+    styles = (_at_kinks, _near_kinks, _rescaled, _at_kinks)
+    return chain([instance.inputs], _styled(instance, styles, kinks, random))
 
 
 def smooth_input_sets(
     instance: Instance, kinks: Sequence[float], random: Random
 ) -> Iterator[Sequence[Array]]:
     """For numerical derivatives: on both sides of each kink, but not at one."""
-    return _styled(instance, (_near_kinks,), kinks, random)
+    return _styled(instance, (_nudged, _near_kinks, _near_kinks), kinks, random)
 
 
 def _styled(
     instance: Instance, styles: Sequence[Style], kinks: Sequence[float], random: Random
 ) -> Iterator[Sequence[Array]]:
-    yield instance.inputs
     generator = np.random.default_rng(random.getrandbits(32))
     is_data = list(map(_is_data, instance.block.args, instance.inputs))
     for style in cycle(styles):
@@ -77,6 +77,11 @@ def _at_kinks(array: Array, kinks: Sequence[float], generator: np.random.Generat
 def _near_kinks(array: Array, kinks: Sequence[float], generator: np.random.Generator) -> Array:
     distance = generator.choice([-1, 1], array.shape) * 10 ** generator.uniform(-4, 0.5, array.shape)
     return np.asarray(generator.choice(kinks, array.shape) + distance)
+
+
+def _nudged(array: Array, kinks: Sequence[float], generator: np.random.Generator) -> Array:
+    """Samples hold zeros and ties, where TensorFlow's gradients follow conventions."""
+    return np.asarray(array + generator.uniform(1e-3, 1e-2, array.shape))
 
 
 def _rescaled(array: Array, kinks: Sequence[float], generator: np.random.Generator) -> Array:

@@ -12,3 +12,25 @@ func.func @range_of_floats(%start: tensor<f32>, %delta: tensor<f32>) {
   %y = "tf.Range"(%start, %limit, %delta) : (tensor<f32>, tensor<f32>, tensor<f32>) -> tensor<?xf32>
   return
 }
+
+func.func @blocks_channels_first(%x: tensor<2x4x2x6xf32>) {
+  %deep = "tf.SpaceToDepth"(%x) <{block_size = 2, data_format = "NCHW"}> : (tensor<2x4x2x6xf32>) -> tensor<2x16x1x3xf32>
+  %wide = "tf.DepthToSpace"(%x) <{block_size = 2, data_format = "NCHW"}> : (tensor<2x4x2x6xf32>) -> tensor<2x1x4x12xf32>
+  return
+}
+
+func.func @indices_of_no_numbers(%x: tensor<2x3xf32>, %indices: tensor<2x0xi32>) {
+  %y = "tf.GatherNd"(%x, %indices) : (tensor<2x3xf32>, tensor<2x0xi32>) -> tensor<2x2x3xf32>
+  return
+}
+
+func.func @gradients_of_a_broadcast(%x: tensor<2x1x3xf32>, %y: tensor<4x1xf32>, %dz: tensor<2x4x3xf32>) {
+  %x_shape = "tf.Shape"(%x) : (tensor<2x1x3xf32>) -> tensor<3xi32>
+  %y_shape = "tf.Shape"(%y) : (tensor<4x1xf32>) -> tensor<2xi32>
+  %x_axes, %y_axes = "tf.BroadcastGradientArgs"(%x_shape, %y_shape) : (tensor<3xi32>, tensor<2xi32>) -> (tensor<?xi32>, tensor<?xi32>)
+  %x_sum = "tf.Sum"(%dz, %x_axes) : (tensor<2x4x3xf32>, tensor<?xi32>) -> tensor<*xf32>
+  %y_sum = "tf.Sum"(%dz, %y_axes) : (tensor<2x4x3xf32>, tensor<?xi32>) -> tensor<*xf32>
+  %dx = "tf.Reshape"(%x_sum, %x_shape) : (tensor<*xf32>, tensor<3xi32>) -> tensor<2x1x3xf32>
+  %dy = "tf.Reshape"(%y_sum, %y_shape) : (tensor<*xf32>, tensor<2xi32>) -> tensor<4x1xf32>
+  return
+}

@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-from functools import cache
-from importlib.resources import files
-
-from lark import Lark
+from pathlib import Path
 
 from gradlower.errors import Diagnostic, Source
 from gradlower.rules.model import Rule, RuleFile
-from gradlower.rules.parser import parse_tree
+from gradlower.rules.parser import load_grammar, parse_tree
 from gradlower.rules.tablegen.records import Dag, Definition, Record, Records
 from gradlower.rules.tablegen.translation import Translation, Unsupported
 
-
-@cache
-def _grammar() -> Lark:
-    text = files(__package__).joinpath("grammar.lark").read_text()
-    return Lark(text, parser="lalr", propagate_positions=True, maybe_placeholders=True)
+_GRAMMAR = Path(__file__).with_name("grammar.lark")
 
 
 def parse_tablegen(source: Source, parsed: RuleFile) -> None:
     """Fills `parsed` with the patterns that can run, highest benefit first, and a warning for each other."""
     records = Records(source)
-    records.read(parse_tree(_grammar(), source).children, {})
+    records.read(parse_tree(load_grammar(_GRAMMAR), source).children, {})
     ranked = []
     for definition in records.definitions:
         try:

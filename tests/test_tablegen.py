@@ -1,0 +1,129 @@
+"""Rules in TableGen form: what they match and build, and what is skipped or refused."""
+
+import numpy as np
+import pytest
+from runtimes import assert_close, interpreters, invoke
+
+import gradlower
+from gradlower.dialects import row_named, rows_of
+from gradlower.dialects.dtypes import F32, F64
+from gradlower.rules.tablegen.vocabulary import attribute_order
+from gradlower.samples import generators
+from gradlower.samples.draw import Draw, Sample
+
+TO_BUILTINS = """
+def Direct : Pat<(TF_TanhGradOp $y, $dy),
+  (TFL_MulOp $dy,
+    (TFL_SubOp (Arith_ConstantOp ConstantAttr<RankedF32ElementsAttr<[]>, "1.0f">),
+               (TFL_SquareOp $y), TFL_AF_None), TFL_AF_None)>;
+"""
+FORMS = r"""
+#ifndef FORMS
+include "nowhere.td"
+class GetScalarOfType<int n> : NativeCodeCall<"Scalar($0, " # n # ")"> { let numReturns = 1; }
+def ChannelsLast : ConstantAttr<TF_ConvnetDataFormatAttr, "\"NHWC\"">;
+def HasAxes : Type<Neg<HasAnyRankOfPred<[0]>>, "no scalar">;
+defvar Two = GetScalarOfType<2>;
+
+def Bias : Pat<(TF_BiasAddOp TensorOf<[F32, F64]>:$x, $b, ChannelsLast:$_), (TF_AddV2Op $b, $x)>;
+def Loss : Pattern<(TF_SoftmaxCrossEntropyWithLogitsOp:$op AnyStaticShapeTensor:$z, $p),
+  [(TF_LogSoftmaxOp:$log (TF_AddV2Op $z, (TF_ZerosLikeOp $p))),
+   (TF_NegOp (TF_SumOp (TF_MulOp $p, $log), (TF_ConstOp (GetI64ScalarElementsAttr<-1>)), ConstBoolAttrFalse)),
+   (TF_SubOp (TF_ExpOp $log), $p)],
+  [(HasAxes $z), (TF_FloatTensor $op__1)]>;
+class Doubling<Op Add> : Pat<(Add F32Tensor:$x, $x), (TF_MulOp $x, (TF_ConstOp (Two $x)))>;
+foreach add = [TF_AddOp, TF_AddV2Op] in def Twice#add : Doubling<add>;
+multiclass Fusing<Op From, Op To> {
+  def _relu : Pat<(TF_ReluOp (From F32Tensor:$a, $b)), (To $a, $b, TFL_AF_Relu)>;
+}
+defm Sub : Fusing<TF_SubOp, TFL_SubOp>;
+def Lookup : Pat<(TF_GatherV2Op $x, $i, (Arith_ConstantOp ElementsAttr:$axis), $batch),
+  (TFL_GatherOp $x, $i, ExtractSingleElementAsInt32:$axis, (convertIntAttrTo32Bit $batch)),
+  [], (addBenefit 5)>;
+def Pair : Pat<(TF_AddNOp (variadic F32Tensor:$a, $b)), (TF_AddV2Op $a, $b)>;
+#endif
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def loaded(text):
+        (path := tmp_path / "rules.td").write_text(text)
+        return gradlower.load_rules(path)
+
+    return loaded
+
+
+def test_each_form_gives_a_right_rule_in_order_of_benefit(load):
+    rules = load(FORMS)
+    names = ["Lookup", "Sub_relu", "Bias", "Loss", "TwiceTF_AddOp", "TwiceTF_AddV2Op", "Pair"]
+    assert ([rule.name for rule in rules], rules.warnings) == (names, [])
+    report = gradlower.check_rules(rules)
+    assert {verdict.status for verdict in report.verdicts} == {"equivalent"}, report
+
+
+def test_a_pattern_may_go_straight_to_builtins(load):
+    row = row_named("tf.TanhGrad")
+    y, dy = (sample := generators()[row.name](Draw(3))).inputs
+    assert "tfl.square" in gradlower.to_text(gradlower.lower(sample.program(row), rules=load(TO_BUILTINS)))
+    for interpreter in interpreters(gradlower.compile(sample.program(row), rules=load(TO_BUILTINS))):
+        assert_close(invoke(interpreter, [y, dy]), [dy * (1 - y * y)])
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=str)
+def test_a_typed_constant_limits_the_pattern_to_its_type(load, dtype):
+    program = Sample(*np.ones((2, 3), dtype.numpy)).program(row_named("tf.TanhGrad"))
+    assert ("tfl." in gradlower.to_text(gradlower.lower(program, rules=load(TO_BUILTINS)))) == (dtype is F32)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ('def Cpp : NativeCodeCall<"f($0)">; def P : Pat<(TF_NegOp $x), (Cpp $x)>;', "'Cpp' needs C++"),
+        (
+            'def C : Constraint<CPred<"f($0)">>; def P : Pat<(TF_NegOp $x), (TF_AbsOp $x), [(C $x)]>;',
+            "needs C++",
+        ),
+        ("def P : Pat<(TF_CholeskyOp $x), (TF_AbsOp $x)>;", "does not know 'TF_CholeskyOp'"),
+        ("def P : Pat<(TF_NegOp $x, $y), (TF_AbsOp $x)>;", "takes 1 operand"),
+        ("def P : Pat<(TF_NegOp $x), (TFL_AddOp $x, $x, ConstBoolAttrTrue)>;", "must be"),
+        ("def P : Pat<(TF_ConstOp $x), (Arith_ConstantOp $x)>;", "converts constants itself"),
+        ("def P : Pat<(TF_NegOp $x), !if(1, (TF_AbsOp $x), ?)>;", "does not know '!if("),
+        ("def P : Included<TF_NegOp>;", "does not know 'Included'"),
+        ("class Loop : Loop; def P : Pat<(TF_NegOp Loop:$x), (TF_AbsOp $x)>;", "does not know 'Loop'"),
+    ],
+)
+def test_a_pattern_that_cannot_run_is_skipped_by_name(load, text, reason):
+    rules = load(text + TO_BUILTINS)
+    (warning,) = rules.warnings
+    assert "warning: skipping the pattern 'P'" in str(warning) and reason in warning.message
+    assert [rule.name for rule in rules] == ["Direct"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("def P : Pat<(TF_NegOp $x), (TF_AbsOp $y)>;", r"rules.td:1:38: error: '\$y' is not bound"),
+        ("def P : Pat<(TF_NegOp $x) (TF_AbsOp $x)>;", "rules.td:1:27: error: unexpected"),
+        ("def P : Pat<(TF_NegOp $x)>;", "needs a source pattern and a result"),
+        ("class C<int n> : Pat<n, n>; def P : C<1, 2>;", "takes 1 argument, not 2"),
+        ("def P : Pat<(TF_NegOp $x), (TF_AbsOp (TF_NoOpOp))>;", "has no result"),
+        ("def P : Pat<", "ends too early"),
+    ],
+)
+def test_a_malformed_file_is_an_error(load, text, message):
+    with pytest.raises(gradlower.RuleError, match=message):
+        load(text)
+
+
+def test_attributes_are_in_the_order_of_tensorflows_op_definitions():
+    from tensorflow.python.framework import op_def_registry
+
+    misplaced = {}
+    for name, row in rows_of("tf").items():
+        if (definition := op_def_registry.get(name[3:])) and name != "tf.Const":
+            implied = {x.number_attr for x in (*definition.input_arg, *definition.output_arg)}
+            theirs = [x.name for x in definition.attr if "type" not in x.type and x.name not in implied]
+            if (ours := attribute_order(row)) != theirs[: len(ours)] and "func" not in str(definition.attr):
+                misplaced[name] = " ".join(theirs)
+    assert misplaced == {}
