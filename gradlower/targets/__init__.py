@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 from gradlower.dialects.dtypes import ABSENT
+from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import TableOp
 from gradlower.errors import InputError, suggest
 from gradlower.rules.facts import Facts
 from gradlower.rules.library import Rules, builtin_rules
+from gradlower.targets.arena import Costs
 
 DEFAULT_TARGET = "litert"
 _DESCRIPTION = "target.toml"
@@ -28,6 +30,7 @@ class Limits:
     results: str | None = None
     rank: int | None = None
     constant: tuple[int, ...] = ()  # The operands that must be constants.
+    operands: int | None = None  # How many there may be.
     version: int = 1
 
     def objection(self, op: TableOp, facts: Facts) -> str | None:
@@ -46,6 +49,8 @@ class Limits:
         ranks = [len(x.shape or ()) for x in (*operands, *results) if x.dtype is not ABSENT]
         if self.rank is not None and max(ranks, default=0) > self.rank:
             return f"takes ranks up to {self.rank}, not {max(ranks)}"
+        if self.operands is not None and len(operands) > self.operands:
+            return f"takes up to {self.operands} operands, not {len(operands)}"
         for position in self.constant:
             if position < len(operands) and operands[position].constant is None:
                 return f"needs a constant as operand {position}"
@@ -54,9 +59,20 @@ class Limits:
 
 @dataclass(frozen=True)
 class Target:
+    """The fields after `limits` are the top-level keys of the target's .toml files."""
+
     name: str
     limits: dict[str, Limits]
-    runs_unlisted_ops: bool
+    runs_unlisted_ops: bool = False
+    static_shapes: bool = False
+    runs_one_subgraph: bool = False
+    has_i64_arithmetic: bool = True
+    has_entropy: bool = True
+    orders_for_memory: bool = False
+    notices: dict[str, str] = field(
+        default_factory=dict
+    )  # What `compile` says if the rule of that name fires.
+    arena: Costs | None = None
 
     @property
     def tuning(self) -> Rules:
@@ -67,6 +83,11 @@ class Target:
         if (limits := self.limits.get(op.name)) is None:
             return None if self.runs_unlisted_ops else f"{self.name} has no '{op.name}'"
         reason = limits.objection(op, facts)
+        if self.static_shapes and not reason:
+            # A new op that runs functions has no shapes until it takes those of the op that it replaces.
+            results = (facts[x] for x in op.results if facts[x].shape is not None or not any(callees(op)))
+            unknown = (x for x in results if x.dtype.is_numeric and not x.is_static)
+            reason = next((f"needs a result of known shape, not {x}" for x in unknown), None)
         return reason and f"on {self.name}, '{op.name}' {reason}"
 
 
@@ -80,10 +101,18 @@ def target_named(name: str) -> Target:
     if name not in target_names():
         raise InputError(f"unknown target '{name}'{suggest(name, target_names())}")
     description: dict[str, Any] = {}
-    limits = {}
+    limits, notices = dict[str, Limits](), dict[str, str]()
     for file in files("gradlower.patterns").joinpath("targets", name).iterdir():
         if file.name.endswith(".toml"):
             description |= tomllib.loads(file.read_text("utf-8"))
-            for ops, entry in description.pop("ops", {}).items():
-                limits |= {f"tfl.{op}": Limits(**entry) for op in ops.split()}
-    return Target(name, limits, **description)
+            limits |= {op: Limits(**entry) for op, entry in _by_name(description.pop("ops", {})).items()}
+            notices |= _by_name(description.pop("notices", {}), prefix="")
+    if arena := description.get("arena"):
+        tables = {key: _by_name(table) for key, table in arena.items() if isinstance(table, dict)}
+        description["arena"] = Costs(**arena | tables)
+    return Target(name, limits, notices=notices, **description)
+
+
+def _by_name(table: dict[str, Any], prefix: str = "tfl.") -> dict[str, Any]:
+    """A key may list several names."""
+    return {prefix + name: entry for names, entry in table.items() for name in names.split()}
