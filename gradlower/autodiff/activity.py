@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from gradlower.autodiff.effects import uses_variable
-from gradlower.dialects.dtypes import INEXACT, VARIANT
+from gradlower.dialects.dtypes import INEXACT, RESOURCE, VARIANT
 from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import TableOp, effect_of
 from gradlower.dialects.table import Effect
@@ -32,25 +32,35 @@ def _can_vary(tensor: Tensor) -> bool:
     return tensor.dtype.kind in (*INEXACT, "opaque")
 
 
+def _variable_of(op: Operation) -> Hashable:
+    """The name of the one variable that `op` uses, or None if that is not plain to see."""
+    handle, *others = (x for x in op.operands if Tensor.of_type(x.type).dtype is RESOURCE)
+    maker = handle.op if isinstance(handle, OpResult) and not others else None
+    return (maker.attrs["container"], maker.attrs["shared_name"]) if isinstance(maker, TableOp) and maker.name == "tf.VarHandleOp" else None
+
+
 class Activity:
     def __init__(self, functions: Mapping[str, FuncOp], rules: Rules) -> None:
         self._functions, self._rules = functions, rules
-        self._has_stored = False  # Whether a variable has been given a value that varies.
-        self._known: dict[tuple[str, frozenset[int], bool], frozenset[int]] = {}
+        # The variables that have been given a value that varies. None stands for any variable.
+        self._stored: frozenset[Hashable] = frozenset()
+        self._known: dict[Hashable, frozenset[int]] = {}
 
     def spread(self, ops: Iterable[Operation], active: set[SSAValue]) -> None:
         """Adds to `active` the results that vary with it."""
         for op in ops:
             varying = frozenset(index for index, operand in enumerate(op.operands) if operand in active)
-            if varying or self._has_stored:
+            if varying or self._stored:
                 results = (op.results[index] for index in self._results(op, varying))
                 active.update(result for result in results if _can_vary(Tensor.of_type(result.type)))
 
     def carried(self, loop: TableOp, varying: frozenset[int]) -> frozenset[int]:
         """The loop variables that vary at the start of some iteration."""
-        while not (after := self._through(loop.attrs["body"], varying)) <= varying:
-            varying |= after
-        return varying
+        while True:
+            before = varying, self._stored
+            varying |= self._through(loop.attrs["body"], varying)
+            if (varying, self._stored) == before:
+                return varying
 
     def _results(self, op: Operation, varying: frozenset[int]) -> Collection[int]:
         everything = range(len(op.results))
@@ -62,12 +72,15 @@ class Activity:
             arguments = frozenset(index - 1 for index in varying if index)
             return {index for name in callees(op) for index in self._through(name, arguments)}
         if uses_variable(op):
-            self._has_stored |= effect_of(op) is Effect.WRITE
-            return everything
+            variable = _variable_of(op)
+            if effect_of(op) is Effect.WRITE and varying:
+                self._stored |= {variable}
+            is_stored = variable is None or not self._stored.isdisjoint((variable, None))
+            return everything if is_stored else ()
         return everything if varying and not self._stops_gradients(op) else ()
 
     def _through(self, name: str, varying: frozenset[int]) -> frozenset[int]:
-        if (key := (name, varying, self._has_stored)) not in self._known:
+        if (key := (name, varying, self._stored)) not in self._known:
             *ops, end = self._functions[name].body.block.ops
             active: set[SSAValue] = {self._functions[name].args[index] for index in varying}
             self.spread(ops, active)

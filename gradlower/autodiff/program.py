@@ -40,6 +40,8 @@ def differentiate(module: ModuleOp, signature: str | None, wrt: Wrt, options: Op
 
     differentiator, draft = Differentiator(module, entry, options), Draft(entry.sym_name.data, entry.location)
     arguments = draft.arguments_like(entry.args)
+    for argument, original in zip(arguments, entry.args, strict=True):
+        argument.name_hint = original.name_hint
     copies = draft.copy(entry, arguments)
     sweep = Sweep(differentiator, draft, [arguments[index] for index in chosen])
     sweep.run(draft.ops, [(copies[y], draft.upstream_argument(copies[y])) for y in outputs.values()])
