@@ -22,7 +22,7 @@ from gradlower.passes.options import Options
 from gradlower.passes.state.initializers import add_variable, initializers_of
 from gradlower.passes.state.variables import variables_of
 from gradlower.rules.builder import Builder
-from gradlower.rules.driver import Stage, rewrite
+from gradlower.rules.driver import Stage, erase, rewrite
 from gradlower.rules.facts import Facts
 from gradlower.rules.library import builtin_rules
 
@@ -58,8 +58,7 @@ def _read_and_advance(draw: TableOp, name: str) -> None:
     builder.emit(row_named(ASSIGN), [handle, advanced], {})
     builder.insert_before(draw)
     draw.results[0].replace_all_uses_with(state)
-    draw.detach()
-    draw.drop_all_references()
+    erase(draw)
 
 
 def _seed_at_random(initializer: FuncOp, name: str) -> None:

@@ -42,8 +42,10 @@ TABLE = [
     _stateless("StatelessRandomUniformIntV2", f"{_GENERATOR}, low, high -> T", takes=INTEGER),
     _stateless("StatelessRandomUniform StatelessRandomNormal", "shape:int, seed:int -> dtype"),
     _stateless("StatelessRandomUniformInt", "shape:int, seed:int, low, high -> T", takes=INTEGER),
-    # Four words for each step of the counter. The state is the key's two words, then the counter's four.
-    _stateless("_Philox", "state:u32, blocks:i32 -> u32", lambda state, blocks: (*blocks.sizes, 4)),
+    # From a key and the two halves of a counter: the next such state, and four words for each step to it.
+    _stateless(
+        "_Philox", "state:u64, blocks:i32 -> u64, u32", lambda state, blocks: [(3,), (*blocks.sizes, 4)]
+    ),
     _stateful("RandomUniform RandomStandardNormal", "shape:int -> dtype"),
     _stateful("RandomUniformInt", "shape:int, low, high -> T", takes=INTEGER),
     # A stream's key and the two halves of its counter, which then moves on.

@@ -19,7 +19,7 @@ from gradlower.rules.facts import Facts
 
 def resolve_control_flow(module: ModuleOp, entries: Sequence[FuncOp]) -> dict[FuncOp, Facts]:
     """Calls must be inlined. Gives what was inferred, since no type can say which unknown sizes are equal."""
-    functions, inferred = functions_of(module), {}
+    functions, inferred = functions_of(module), dict[FuncOp, Facts]()
     initializers = (
         name for x in entries for op in x.body.ops if not needs_tracing(op) for name in callees(op)
     )

@@ -10,7 +10,7 @@ from typing import Any
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from gradlower.dialects.operation import effect_of
+from gradlower.dialects.operation import TableOp, effect_of
 from gradlower.dialects.sizes import Dim, Size
 from gradlower.dialects.table import Attributes, Effect, Row
 from gradlower.dialects.tensor import Tensor
@@ -72,7 +72,7 @@ class Emitter(Builder):
         self, row: Row, operands: Sequence[Any], given: Attributes, like: Sequence[Tensor] | None = None
     ) -> Sequence[SSAValue]:
         values = self.values_for(row, operands)
-        key = (row, tuple(values), repr(given)) if row.effect is Effect.NONE else None
+        key = (row, tuple(values), *row.complete(given).values()) if row.effect is Effect.NONE else None
         if not (op := self._equal_op(key)):
             super().emit(row, values, given, like)
             op = self._append(self.ops.pop(), key)
@@ -86,14 +86,11 @@ class Emitter(Builder):
 
     def copy(self, source: Operation, operands: Sequence[SSAValue], results: Sequence[Tensor]) -> Operation:
         """`source` on other operands."""
-        key = None
-        if effect_of(source) is Effect.NONE:
-            dtypes = tuple(result.dtype for result in results)
-            key = (
-                (source.name, tuple(operands), tuple(source.properties.items()), dtypes)
-                if operands
-                else source
-            )
+        key: Hashable = Known.of(results[0], source) if len(results) == 1 and not operands else None
+        if operands and isinstance(source, TableOp) and source.name.startswith("tf."):
+            key = source.row, tuple(operands), *source.attrs.values()
+        if effect_of(source) is not Effect.NONE:
+            key = None
         if op := self._equal_op(key):
             return op
         op = source.create(
@@ -177,17 +174,18 @@ class Emitter(Builder):
         """A number that an integer cannot exceed."""
         if (number := number_of(leaf)) is not None:
             return number
-        if isinstance(leaf, SSAValue) and isinstance(op := leaf.owner, Operation):
-            parts = (
-                [x for x in map(self.ceiling, map(self.leaf, op.operands)) if isinstance(x, int)]
-                if op.name in ("tf.Minimum", "tf.AddV2")
-                else []
-            )
-            if op.name == "tf.Minimum" and parts:
-                return min(parts)
-            if op.name == "tf.AddV2" and len(parts) == 2:
-                return sum(parts)
-        return self.ceilings.get(leaf)
+        op = leaf.owner if isinstance(leaf, SSAValue) else None
+        if not isinstance(op, Operation) or op.name not in ("tf.Minimum", "tf.AddV2", "tf.Sub", "tf.Mul"):
+            return self.ceilings.get(leaf)
+        operands = [self.leaf(operand) for operand in op.operands]
+        tops = [top for top in map(self.ceiling, operands) if isinstance(top, int)]
+        if op.name == "tf.Minimum" or len(tops) < 2:
+            return min(tops) if tops and op.name == "tf.Minimum" else None
+        is_exact = [isinstance(operand, Known) for operand in operands]
+        if op.name == "tf.Mul":
+            has_factor = any(exact and top >= 0 for exact, top in zip(is_exact, tops, strict=True))
+            return tops[0] * tops[1] if has_factor else None
+        return sum(tops) if op.name == "tf.AddV2" else tops[0] - tops[1] if is_exact[1] else None
 
     def outline(
         self, scope: Scope, results: Sequence[SSAValue], captured: Sequence[SSAValue], name: str
@@ -224,11 +222,9 @@ def has_effects(*scopes: Scope) -> bool:
 
 def writes(op: Operation) -> bool:
     """A traced loop or branch says truthfully whether it is stateless."""
-    return (
-        effect_of(op) is Effect.WRITE
-        and not isinstance(op, ReturnOp)
-        and not getattr(op, "attrs", {}).get("is_stateless")
-    )
+    if isinstance(op, TableOp) and op.attrs.get("is_stateless"):
+        return False
+    return effect_of(op) is Effect.WRITE and not isinstance(op, ReturnOp)
 
 
 def _block_of(value: SSAValue) -> Block | None:

@@ -83,7 +83,7 @@ def _known_index(list_: Value, index: Leaf) -> int | None:
 
 
 def read(emitter: Emitter, list_: Value, index: Leaf) -> Value:
-    if (at := _known_index(list_, index)) in list_.items:
+    if (at := _known_index(list_, index)) is not None and at in list_.items:
         return list_.items[at]
     rows = under(ROWS, flatten(emitter, list_) if at is None else list_.leaves)
     for path, leaf in rows.items():

@@ -91,13 +91,14 @@ class RolledLoop:
             "carry tensors of one type instead",
         )
 
-    def _arguments(self, scope: Scope) -> list[Value]:
+    def _arguments(self, scope: Scope, is_body: bool) -> list[Value]:
+        """The condition runs once more than the body."""
         leaves = unpack(self._layout, scope.block.args)
         for path, (reach, _) in self._growing.items():
             leaves[path] = replace(self._bound(path), reach=reach)
         for path, counter in self._counters.items():
-            if self._trips and isinstance(top := self._highest(counter, self._trips.most - 1), int):
-                self._emitter.ceilings[leaves[path]] = top if scope.assumed else top + max(counter.step, 0)
+            if self._trips and isinstance(top := self._highest(counter, self._trips.most - is_body), int):
+                self._emitter.ceilings[leaves[path]] = top
         return [Value(under(index, leaves)) for index in range(self._count)]
 
     @staticmethod
@@ -113,10 +114,11 @@ class RolledLoop:
         emitter, tensors = self._emitter, list(slot_tensors(self._layout).values())
         cond, body = emitter.new_scope(tensors), emitter.new_scope(tensors)
         with emitter.inside(cond):
-            condition = emitter.tensor(self._test(self._arguments(cond)))
-        body.assumed[condition] = True
+            condition = emitter.tensor(self._test(self._arguments(cond, is_body=False)))
         with emitter.inside(body):
-            results = numbered([flatten(emitter, value) for value in self._step(self._arguments(body))])
+            results = numbered(
+                [flatten(emitter, value) for value in self._step(self._arguments(body, is_body=True))]
+            )
         return _Trace(cond, condition, body, results)
 
     def _settles(self, trace: _Trace) -> bool:

@@ -25,7 +25,7 @@ def prune(function: FuncOp, functions: Mapping[str, FuncOp], facts: Facts) -> No
                 arguments = sorted({index for branch in inner for index in _needed(branch, used)})
                 operands, outputs = [0, *(index + 1 for index in arguments)], [used, used]
             else:
-                used = operands = arguments = _carried(*inner, used)
+                used = operands = arguments = _carried(inner[0], inner[1], used)
                 outputs = [[0], used]
             for callee, kept in zip(inner, outputs, strict=True):
                 _narrow(callee, arguments, kept, functions, facts)

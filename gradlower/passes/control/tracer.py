@@ -16,7 +16,7 @@ from gradlower.dialects.sizes import IllTyped, Unknown
 from gradlower.dialects.table import Effect
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, LoweringError, note
-from gradlower.passes.control.branches import branch
+from gradlower.passes.control.branches import Branch, branch
 from gradlower.passes.control.emitter import Emitter
 from gradlower.passes.control.loops import RolledLoop, unrolled
 from gradlower.passes.control.values import Known, Leaf, Unsupported, Value
@@ -73,31 +73,28 @@ class Tracer:
             return VariantOp(self._emitter, op, defer).results(operands)
         functions = [self._emitter.functions[name] for name in callees(op)]
         if "cond" in op.attrs:
-            return self._loop(op, *functions, operands)
+            return self._loop(op, functions[0], functions[1], operands)
         for function in functions:
             _check_call(op, function, op.operands[1:], op.results)
+        branches = [partial(self.run, function.body.block, operands[1:]) for function in functions]
         if "branches" in op.attrs:
-            return self._case(operands[0].leaf, functions, operands[1:])
-        then, otherwise = (partial(self.run, function.body.block, operands[1:]) for function in functions)
-        return branch(self._emitter, self._as_bool(operands[0].leaf), then, otherwise)
+            return self._case(operands[0].leaf, branches)
+        return branch(self._emitter, self._as_bool(operands[0].leaf), *branches)
 
     def _as_bool(self, condition: Leaf) -> Leaf:
         if (tensor := self._emitter.describe(condition)).dtype is BOOL and tensor.shape == ():
             return condition
         return self._emitter.leaf(self._emitter.formula("truth_of", self._emitter.tensor(condition)))
 
-    def _case(
-        self, index: Leaf, functions: Sequence[FuncOp], arguments: Sequence[Value], at: int = 0
-    ) -> Sequence[Value]:
-        if not functions:
+    def _case(self, index: Leaf, branches: Sequence[Branch]) -> Sequence[Value]:
+        """A chain of Ifs. The tests all come first, so that a gradient's Case shares them."""
+        if not branches:
             raise IllTyped("has no branches")
-        taken = partial(self.run, functions[at].body.block, arguments)
-        if at == len(functions) - 1:
-            return taken()
-        is_taken = self._emitter.leaf(self._emitter.op("tf.Equal", self._emitter.tensor(index), at))
-        return branch(
-            self._emitter, is_taken, taken, partial(self._case, index, functions, arguments, at + 1)
-        )
+        emitter, chain = self._emitter, branches[-1]
+        for at in reversed(range(len(branches) - 1)):
+            is_taken = emitter.leaf(emitter.op("tf.Equal", emitter.tensor(index), at))
+            chain = partial(branch, emitter, is_taken, branches[at], chain)
+        return chain()
 
     def _loop(self, op: TableOp, cond: FuncOp, body: FuncOp, values: Sequence[Value]) -> Sequence[Value]:
         _check_call(op, cond, op.operands, None)
