@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from gradlower.dialects.dtypes import I32, I64, Array
@@ -45,7 +47,7 @@ def _sorted_segments(draw: Draw) -> Sample:
 def _stitch(draw: Draw, overlaps: bool) -> Sample:
     """Every row is written."""
     order, rest = draw.shuffled(draw.integer(2, 5)), draw.shape(0, 2)
-    indices = [order[1:], order[0], *[[order[:2]]] * overlaps]
+    indices: list[Any] = [order[1:], order[0], *[[order[:2]]] * overlaps]
     given = [np.array(some, np.int32) for some in indices] if draw.flag() else indices
     return Sample(*given, *(draw.floats([*np.shape(some), *rest]) for some in indices))
 

@@ -195,6 +195,9 @@ SAMPLES: dict[str, Generator] = {
     ),
     "IdentityN ShapeN": lambda draw: Sample(draw.floats(draw.shape(1)), draw.floats(draw.shape(1))),
     "Shape Size": lambda draw: Sample(draw.floats(draw.shape(1)), out_type=draw.pick(I32, I64)),
+    "EnsureShape": lambda draw: Sample(
+        draw.floats([draw.batch, 3]), shape=draw.pick([-1, 3], [-1, -1], None)
+    ),
     "Reshape": _reshape,
     "ExpandDims": _expand_dims,
     "Squeeze": _squeeze,

@@ -147,6 +147,11 @@ def _regrouped(x: Tensor, to_depth: bool, block_size: int, data_format: str) -> 
     return (batch, *space, channels) if data_format == "NHWC" else (batch, channels, *space)
 
 
+def _ensured(x: Tensor, shape: tuple[int, ...] | None) -> Tensor:
+    sizes = shape and tuple(Size.fresh() if size < 0 else size for size in shape)
+    return x.merged(Tensor(x.dtype, sizes))
+
+
 def whole_parts(size: Dim, divisor: Dim) -> Dim:
     if isinstance(size, int) and isinstance(divisor, int) and size % divisor:
         raise IllTyped(f"cannot divide a size of {size} by {divisor}")
@@ -166,6 +171,7 @@ TABLE = [
     op("Identity", "x -> T", lambda x: x, lambda x: x),
     op("StopGradient Snapshot", "x -> T", lambda x: x),
     op("PreventGradient", "x -> T", lambda x: x, message=""),
+    op("EnsureShape", "x -> T", _ensured, shape=Kind.SHAPE),
     op("IdentityN", "*xs:any -> *", lambda xs: xs),
     op("NoOp", "->", None),
     op("Shape", "x -> out_type", _shape_of, lambda x: np.array(x.shape, np.int64), out_type=I32),
