@@ -46,7 +46,7 @@ class Effort:
 
 
 THOROUGH = Effort(instances=150, input_sets=7, attempts=1000)
-QUICK = Effort(instances=6, input_sets=4, attempts=40)
+QUICK = Effort(instances=4, input_sets=4, attempts=40)
 _PATIENCE = 1000
 _SHRINKING_ATTEMPTS = 60
 
@@ -110,7 +110,7 @@ class Checker:
                     obstacles[outcome if isinstance(outcome, str) else "its instances do not run"] += 1
                     continue
                 cases[outcome[0]] += outcome[1]
-                found += 3 if outcome[0] == "definition" else 1  # There is less to learn from those.
+                found += 2 if outcome[0] == "definition" else 1  # There is less to learn from those.
                 last_attempt = last_attempt if failure else self.effort.attempts
         if failure:
             return Verdict.on(rule, "refuted", cases.total(), failure[1])
@@ -123,7 +123,7 @@ class Checker:
 
     def _instances_wanted(self, rule: AnyRule) -> int:
         """The members of a family are one text, so they share the effort."""
-        return max(self.effort.instances // self._family_sizes[rule.span], self.effort.instances // 3)
+        return max(self.effort.instances // self._family_sizes[rule.span], self.effort.instances // 2)
 
     # Rewrite rules
 

@@ -107,6 +107,8 @@ def container_instance(row: Row, draw: Draw) -> Instance:
         else Tensor(DTYPES.get(slot.element, item.dtype))
         for slot in row.results
     ]
+    if row.name.startswith("tf.TensorListConcat"):
+        like[0] = Tensor(draw.dtype, (_ROWS * _ITEM[0], *_ITEM[1:]))
     attributes = {name: draw.dtype for name in ("dtype", "element_dtype") if name in row.attributes}
     return draft.finish(draft.op(row, operands, attributes, like))
 

@@ -49,12 +49,16 @@ def instances(rule: AnyRule, seeds: Seeds, random: Random) -> Iterator[Instance 
 def has_preconditions(rule: AnyRule) -> bool:
     """Whether the operands must agree in a way that no type states, so that only samples and examples do.
 
-    A cross-entropy has its gradient where the labels sum to 1, and a clip where the bounds are in order.
-    BroadcastGradientArgs gives the axes to sum of a tensor that has the broadcast shape.
+    A cross-entropy has its gradient where the labels sum to 1, a clip where the bounds are in order, and a
+    scatter into a list where the indices differ. BroadcastGradientArgs gives the axes to sum of a tensor
+    that has the broadcast shape.
     """
     rows = [row.name for row in matched_rows(rule)]
     if isinstance(rule, model.GradientRule):
-        return rows[0] in ("tf.SoftmaxCrossEntropyWithLogits", "tf.ClipByValue")
+        return (
+            rows[0] in ("tf.SoftmaxCrossEntropyWithLogits", "tf.ClipByValue")
+            or "tf.TensorListScatter" in rows[0]
+        )
     return "tf.BroadcastGradientArgs" in rows[1:]
 
 

@@ -18,3 +18,10 @@ func.func @fully_connected(%x: tensor<2x3xf32>, %sequence: tensor<2x2x3xf32>, %w
   %c = "tfl.fully_connected"(%sequence, %weights, %none) : (tensor<2x2x3xf32>, tensor<4x3xf32>, none) -> tensor<4x4xf32>
   return
 }
+
+func.func @random_streams() {
+  %shape = "tfl.pseudo_const"() <{value = dense<[2, 3]> : tensor<2xi32>}> : () -> tensor<2xi32>
+  %a = "tfl.random_uniform"(%shape) <{seed = 1, seed2 = 2}> : (tensor<2xi32>) -> tensor<2x3xf32>
+  %b = "tfl.random_standard_normal"(%shape) <{seed = 1, seed2 = 3}> : (tensor<2xi32>) -> tensor<2x3xf32>
+  return
+}

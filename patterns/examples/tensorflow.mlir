@@ -34,3 +34,27 @@ func.func @gradients_of_a_broadcast(%x: tensor<2x1x3xf32>, %y: tensor<4x1xf32>, 
   %dy = "tf.Reshape"(%y_sum, %y_shape) : (tensor<*xf32>, tensor<2xi32>) -> tensor<4x1xf32>
   return
 }
+
+func.func @strided_slice_of_five_axes(%x: tensor<2x3x2x4x3xf32>) {
+  %begin = "tf.Const"() <{value = dense<[0, 2, 1, 0, 0]> : tensor<5xi32>}> : () -> tensor<5xi32>
+  %end = "tf.Const"() <{value = dense<[2, 0, 2, 4, 3]> : tensor<5xi32>}> : () -> tensor<5xi32>
+  %strides = "tf.Const"() <{value = dense<[1, -1, 1, 3, 2]> : tensor<5xi32>}> : () -> tensor<5xi32>
+  %y = "tf.StridedSlice"(%x, %begin, %end, %strides) : (tensor<2x3x2x4x3xf32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>) -> tensor<2x2x1x2x2xf32>
+  return
+}
+
+func.func @update_of_a_slice(%x: tensor<3x4xf32>, %update: tensor<2x2xf32>, %corner: tensor<2xi32>) {
+  %y = "tf.XlaDynamicUpdateSlice"(%x, %update, %corner) : (tensor<3x4xf32>, tensor<2x2xf32>, tensor<2xi32>) -> tensor<3x4xf32>
+  return
+}
+
+func.func @random_streams() {
+  %shape = "tf.Const"() <{value = dense<[2, 3]> : tensor<2xi32>}> : () -> tensor<2xi32>
+  %low = "tf.Const"() <{value = dense<-2> : tensor<i32>}> : () -> tensor<i32>
+  %high = "tf.Const"() <{value = dense<9> : tensor<i32>}> : () -> tensor<i32>
+  %algorithm = "tf.StatelessRandomGetAlg"() : () -> tensor<i32>
+  %a = "tf.RandomUniform"(%shape) <{seed = 1, seed2 = 2}> : (tensor<2xi32>) -> tensor<2x3xf32>
+  %b = "tf.RandomStandardNormal"(%shape) <{seed = 1, seed2 = 3}> : (tensor<2xi32>) -> tensor<2x3xf32>
+  %c = "tf.RandomUniformInt"(%shape, %low, %high) <{seed = 1, seed2 = 4}> : (tensor<2xi32>, tensor<i32>, tensor<i32>) -> tensor<2x3xi32>
+  return
+}

@@ -56,9 +56,19 @@ _ATTRIBUTE_ORDERS = {
     "tf.Equal tf.NotEqual": "incompatible_shape_error",
     "tf.MatMul": "transpose_a transpose_b grad_a grad_b",
     "tf.BatchMatMul tf.BatchMatMulV2 tf.BatchMatMulV3": "adj_x adj_y grad_x grad_y",
-    "tf.Conv2D tf.Conv2DBackpropInput tf.Conv2DBackpropFilter": (
-        "strides use_cudnn_on_gpu padding explicit_paddings data_format dilations"
+    "tf.Conv2D tf.Conv2DBackpropInput tf.Conv2DBackpropFilter tf.Conv2DBackpropInputV2 "
+    "tf.Conv2DBackpropFilterV2": ("strides use_cudnn_on_gpu padding explicit_paddings data_format dilations"),
+    "tf.Conv3D tf.Conv3DBackpropInputV2 tf.Conv3DBackpropFilterV2": "strides padding data_format dilations",
+    "tf.DepthwiseConv2dNative tf.DepthwiseConv2dNativeBackpropInput tf.DepthwiseConv2dNativeBackpropFilter": (
+        "strides padding explicit_paddings data_format dilations"
     ),
+    "tf.MaxPool tf.MaxPoolGrad": "ksize strides padding explicit_paddings data_format",
+    "tf.FusedBatchNorm tf.FusedBatchNormV2 tf.FusedBatchNormV3": (
+        "epsilon exponential_avg_factor data_format is_training"
+    ),
+    "tf.Gather": "validate_indices",
+    "tf.ResourceGather": "batch_dims validate_indices",
+    "tf.AssignVariableOp": "validate_shape",
     "tfl.average_pool_2d": "filter_height filter_width padding stride_h stride_w fused_activation_function",
     "tfl.conv_2d": _CONVOLUTION,
     "tfl.depthwise_conv_2d": f"{_CONVOLUTION} depth_multiplier",
@@ -96,7 +106,8 @@ def row_of(name: str) -> Row | None:
 
 def attribute_order(row: Row) -> list[str]:
     listed = (order.split() for names, order in _ATTRIBUTE_ORDERS.items() if row.name in names.split())
-    return next(listed, [name for name, spec in row.attributes.items() if not spec.derived])
+    locking = ["use_locking"] * row.name.startswith(("tf.ResourceApply", "tf.ResourceScatterNd"))
+    return next(listed, [*locking, *(name for name, spec in row.attributes.items() if not spec.derived)])
 
 
 def operand_slots(row: Row) -> tuple[Slot, ...]:
