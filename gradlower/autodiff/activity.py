@@ -36,7 +36,11 @@ def _variable_of(op: Operation) -> Hashable:
     """The name of the one variable that `op` uses, or None if that is not plain to see."""
     handle, *others = (x for x in op.operands if Tensor.of_type(x.type).dtype is RESOURCE)
     maker = handle.op if isinstance(handle, OpResult) and not others else None
-    return (maker.attrs["container"], maker.attrs["shared_name"]) if isinstance(maker, TableOp) and maker.name == "tf.VarHandleOp" else None
+    return (
+        (maker.attrs["container"], maker.attrs["shared_name"])
+        if isinstance(maker, TableOp) and maker.name == "tf.VarHandleOp"
+        else None
+    )
 
 
 class Activity:

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, OpResult, SSAValue
 
 from gradlower.autodiff.draft import Draft, returned, without_value
-from gradlower.dialects.dtypes import BOOL, I32, VARIANT
+from gradlower.autodiff.trips import trips_ahead
+from gradlower.dialects.dtypes import BOOL, VARIANT
 from gradlower.dialects.functions import callees
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from gradlower.autodiff.sweep import Backward, Sweep
 
 Terms = list[tuple[SSAValue, SSAValue]]
-_COUNTER, _FLAG = Tensor(I32, ()).type, Tensor(BOOL, ()).type
+_FLAG = Tensor(BOOL, ()).type
 
 
 def through_branches(sweep: Sweep, op: TableOp, upstream: Sequence[SSAValue | None]) -> Terms:
@@ -114,9 +114,9 @@ def through_loop(sweep: Sweep, op: TableOp, upstream: Sequence[SSAValue | None])
         rest, at_hand[value] = _pop(step, tape, value)
         rests.append(rest)
     outgoing = _call(step, backward, incoming, [at_hand[value] for value in backward.needs])
-    results = [_incremented(step, done), total, *outgoing, *(at_hand[value] for value in fixed), *rests]
+    results = [step.incremented(done), total, *outgoing, *(at_hand[value] for value in fixed), *rests]
 
-    operands = [_zero(sweep.draft), trips, *seeds, *(initial[value.index] for value in fixed), *tapes]
+    operands = [sweep.draft.zero(), trips, *seeds, *(initial[value.index] for value in fixed), *tapes]
     attributes = {**op.attrs, "cond": cond, "body": step.finish(results), "is_stateless": True}
     finals = sweep.draft.emit(op.name, operands, _types(state), **attributes)
     return _terms(sweep, [initial[index] for index in carried], finals[2 : 2 + len(carried)])
@@ -132,13 +132,17 @@ def _is_passed_on(body: FuncOp, argument: BlockArgument) -> bool:
 def _taped_loop(sweep: Sweep, op: TableOp, taped: Sequence[SSAValue]) -> Sequence[SSAValue]:
     """Makes the forward loop also return its trip count, and a list of each value in `taped`."""
     differentiator, outer = sweep.differentiator, sweep.draft
-    starts = [_zero(outer, op)]
+    starts = [outer.zero(op)]
+    limit: SSAValue | int = -1
+    if taped and (ahead := trips_ahead(differentiator, outer, op)):
+        # LiteRT prepares a body that never runs too, and needs room for its one item.
+        (limit,) = outer.emit("tf.Maximum", [ahead, 1], [ahead.type], op)
     for value in taped:
         item = _as_item(value)
         if not item.dtype.is_numeric:
             raise _unkeepable(op, value)
         tape = Tensor(VARIANT, (), holds=item).type
-        starts += outer.emit("tf.EmptyTensorList", [_element_shape(item), -1], [tape], op)
+        starts += outer.emit("tf.EmptyTensorList", [_element_shape(item), limit], [tape], op)
 
     cond, body = (differentiator.functions[op.attrs[role]] for role in ("cond", "body"))
     test, step = differentiator.draft(cond, "taped"), differentiator.draft(body, "taped")
@@ -147,7 +151,7 @@ def _taped_loop(sweep: Sweep, op: TableOp, taped: Sequence[SSAValue]) -> Sequenc
     copies = step.copy(body, step.arguments_like(body.args))
     trips, *tapes = step.arguments_like(starts)
     pushed = [_push(step, tape, copies[value], value) for tape, value in zip(tapes, taped, strict=True)]
-    results = [*(copies[value] for value in returned(body)), _incremented(step, trips), *pushed]
+    results = [*(copies[value] for value in returned(body)), step.incremented(trips), *pushed]
     functions = {"cond": test.finish([verdict]), "body": step.finish(results)}
     return _extended(sweep, op, starts, _types(starts), functions)
 
@@ -176,14 +180,6 @@ def _pop(draft: Draft, tape: SSAValue, like: SSAValue) -> tuple[SSAValue, SSAVal
 
 def _element_shape(tensor: Tensor) -> list[int] | int:
     return -1 if tensor.shape is None else [size if isinstance(size, int) else -1 for size in tensor.shape]
-
-
-def _zero(draft: Draft, before: TableOp | None = None) -> SSAValue:
-    return draft.emit("tf.Const", [], [_COUNTER], before, value=Tensor.of(np.zeros((), np.int32)))[0]
-
-
-def _incremented(draft: Draft, counter: SSAValue) -> SSAValue:
-    return draft.emit("tf.AddV2", [counter, 1], [_COUNTER])[0]
 
 
 def _extended(

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from gradlower.dialects import row_named
+from gradlower.dialects.dtypes import I32
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, create_op
 from gradlower.dialects.sizes import IllTyped
@@ -19,6 +21,8 @@ from gradlower.errors import InputError
 from gradlower.passes.inlining import copy_body
 from gradlower.rules.builder import Builder
 from gradlower.rules.facts import Facts
+
+COUNTER = Tensor(I32, ()).type
 
 
 def without_value(tensor: Tensor) -> Tensor:
@@ -88,6 +92,13 @@ class Draft:
         self.block.insert_op_before(op, before or self._end)
         self._take_in(op)
         return op.results
+
+    def zero(self, before: Operation | None = None) -> SSAValue:
+        """Where a counter starts."""
+        return self.emit("tf.Const", [], [COUNTER], before, value=Tensor.of(np.zeros((), np.int32)))[0]
+
+    def incremented(self, counter: SSAValue) -> SSAValue:
+        return self.emit("tf.AddV2", [counter, 1], [COUNTER])[0]
 
     def finish(self, results: Sequence[SSAValue]) -> str:
         """Returns `results` from the function, and gives its name."""

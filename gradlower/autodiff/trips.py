@@ -1,0 +1,66 @@
+"""Counts a loop's iterations ahead of it. A target needs to know how long the loop's tapes get."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+
+from gradlower.autodiff.draft import COUNTER, Draft, returned
+from gradlower.dialects.operation import TableOp
+
+if TYPE_CHECKING:
+    from gradlower.autodiff.sweep import Differentiator
+
+
+def trips_ahead(differentiator: Differentiator, outer: Draft, loop: TableOp) -> SSAValue | None:
+    """Runs just what the condition depends on, often a counter alone. None if that cannot run twice."""
+    cond, body = (differentiator.functions[loop.attrs[role]] for role in ("cond", "body"))
+    cond_ops, steering = _sources(returned(cond))
+    while True:
+        body_ops, reached = _sources(returned(body)[index] for index in steering)
+        if reached <= steering:
+            break
+        steering |= reached
+    if not all(map(differentiator.effects.is_repeatable, cond_ops | body_ops)):
+        return None
+    kept = sorted(steering)
+    test, copies = _part_of(differentiator, cond, cond_ops, kept)
+    test.argument(COUNTER)
+    cond_name = test.finish([copies[returned(cond)[0]]])
+    step, copies = _part_of(differentiator, body, body_ops, kept)
+    results = [*(copies[returned(body)[index]] for index in kept), step.incremented(step.argument(COUNTER))]
+    operands = [*(loop.operands[index] for index in kept), outer.zero(loop)]
+    types = [*(loop.results[index].type for index in kept), COUNTER]
+    attributes = {**loop.attrs, "cond": cond_name, "body": step.finish(results), "is_stateless": True}
+    return outer.emit(loop.name, operands, types, loop, **attributes)[-1]
+
+
+def _sources(values: Iterable[SSAValue]) -> tuple[set[Operation], set[int]]:
+    """The ops that compute `values`, and the positions of the arguments that they start from."""
+    ops: set[Operation] = set()
+    arguments, pending = set(), list(values)
+    while pending:
+        if isinstance(value := pending.pop(), BlockArgument):
+            arguments.add(value.index)
+        elif isinstance(value, OpResult) and value.op not in ops:
+            ops.add(value.op)
+            pending += value.op.operands
+    return ops, arguments
+
+
+def _part_of(
+    differentiator: Differentiator, function: FuncOp, ops: set[Operation], kept: Sequence[int]
+) -> tuple[Draft, dict[SSAValue, SSAValue]]:
+    """An unfinished copy of `function` with only these ops and arguments."""
+    draft = differentiator.draft(function, "count")
+    copies = draft.copy(function, draft.arguments_like(function.args))
+    for original, copy in reversed(list(zip(function.body.ops, draft.ops, strict=False))):
+        if original not in ops:
+            draft.block.erase_op(copy)
+    for argument in reversed(draft.block.args):
+        if argument.index not in kept:
+            draft.block.erase_arg(argument)
+    return draft, copies
