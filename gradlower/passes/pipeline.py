@@ -14,23 +14,30 @@ from gradlower.passes.control import resolve_control_flow
 from gradlower.passes.control.traps import TRAPS_BY_ROLE
 from gradlower.passes.inlining import inline_calls
 from gradlower.passes.legality import illegal_ops
+from gradlower.passes.narrowing import narrow_integers
 from gradlower.passes.options import Options
 from gradlower.passes.random_streams import keep_streams_in_variables
 from gradlower.passes.rewriting import fallback_rules, legalize_function
+from gradlower.passes.scheduling import order_for_memory
 from gradlower.passes.state import lower_state
 from gradlower.passes.traps import avoid_traps
+from gradlower.targets import Target, target_named
 
 
 def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) -> None:
     """Leaves the entry points and what they run, as `tfl` ops that are legal on the target."""
+    target = target_named(options.target)
     for entry in entries:
-        _check_interface(entry)
+        _check_interface(entry, target)
     inline_calls(module, entries)
     keep_streams_in_variables(module, entries, options)
     inferred = resolve_control_flow(module, entries)
     _drop_unreachable(module, entries)
     lower_state(module, entries, options)
     _drop_unreachable(module, entries)
+    if not target.has_i64_arithmetic:
+        narrow_integers(module, entries)
+        inferred = {}
     faults: list[Diagnostic] = []
     for function in functions_of(module).values():
         facts = legalize_function(function, options, fallback_rules(), facts=inferred.get(function))
@@ -38,14 +45,23 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
     if faults:
         raise LoweringError(*faults)
     _avoid_traps(module)
+    if target.orders_for_memory:
+        for function in functions_of(module).values():
+            order_for_memory(function)
     if options.after_pass:
         options.after_pass("legalize-tfl", module)
 
 
-def _check_interface(entry: FuncOp) -> None:
+def _check_interface(entry: FuncOp, target: Target) -> None:
     for name, argument in zip(input_names(entry), entry.args, strict=True):
-        if Tensor.of_type(argument.type).shape is None:
+        if (tensor := Tensor.of_type(argument.type)).shape is None:
             message = f"the input '{name}' is {argument.type}; export it as a tensor of known rank"
+            raise LoweringError(at_op(entry, message))
+        if target.static_shapes and not tensor.is_static:
+            message = (
+                f"the input '{name}' is {argument.type}, and {target.name} takes static shapes only; "
+                "fix the leading size with --batch-size, and any other when you export the model"
+            )
             raise LoweringError(at_op(entry, message))
 
 

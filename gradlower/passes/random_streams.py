@@ -25,13 +25,15 @@ from gradlower.rules.builder import Builder
 from gradlower.rules.driver import Stage, erase, rewrite
 from gradlower.rules.facts import Facts
 from gradlower.rules.library import builtin_rules
+from gradlower.targets import target_named
 
 _STATE = Tensor(I64, (3,))
 
 
 def keep_streams_in_variables(module: ModuleOp, entries: Sequence[FuncOp], options: Options) -> None:
     """Runs before loops unroll, so that all the copies of an op draw from one stream."""
-    rules = options.own_rules + builtin_rules("lower")
+    target = target_named(options.target)
+    rules = options.own_rules + target.tuning + builtin_rules("lower")
     to_stateless = Stage(rules.where(lambda rule: "stream" in rule.pattern.row.families))
     draws: list[TableOp] = []
     for function in (functions := reachable(module, entries)):
@@ -41,6 +43,8 @@ def keep_streams_in_variables(module: ModuleOp, entries: Sequence[FuncOp], optio
     taken = list(variables_of(functions)) if draws else []
     for draw, name in zip(draws, distinct(taken + ["random_state"] * len(draws))[len(taken) :], strict=True):
         seed, seed2 = draw.attrs["seed"], draw.attrs["seed2"]
+        if not seed and not seed2 and not target.has_entropy:
+            seed = 1 + draws.index(draw)  # The same numbers after every start, but other ones for each op.
         _read_and_advance(draw, name)
         add_variable(module, entries, name, np.array([seed, 0, seed2], np.int64))
         if not seed and not seed2:
