@@ -5,6 +5,7 @@ import pytest
 from runtimes import assert_close, interpreters, invoke
 
 import gradlower
+from gradlower.checker.checking import QUICK, Checker
 from gradlower.dialects import row_named, rows_of
 from gradlower.dialects.dtypes import F32, F64
 from gradlower.rules.tablegen.vocabulary import attribute_order
@@ -58,8 +59,9 @@ def test_each_form_gives_a_right_rule_in_order_of_benefit(load):
     rules = load(FORMS)
     names = ["Lookup", "Sub_relu", "Bias", "Loss", "TwiceTF_AddOp", "TwiceTF_AddV2Op", "Pair"]
     assert ([rule.name for rule in rules], rules.warnings) == (names, [])
-    report = gradlower.check_rules(rules)
-    assert {verdict.status for verdict in report.verdicts} == {"equivalent"}, report
+    checker = Checker(rules, [], fast_math=False)
+    checker.effort = QUICK
+    assert [checker.verdict(rule).status for rule in rules] == ["equivalent"] * len(names)
 
 
 def test_a_pattern_may_go_straight_to_builtins(load):

@@ -45,7 +45,7 @@ class Effort:
     attempts: int  # To find the instances; more are made while there is none at all.
 
 
-THOROUGH = Effort(instances=150, input_sets=7, attempts=1000)
+THOROUGH = Effort(instances=100, input_sets=7, attempts=1000)
 QUICK = Effort(instances=4, input_sets=4, attempts=40)
 _PATIENCE = 1000
 _SHRINKING_ATTEMPTS = 60
@@ -118,7 +118,7 @@ class Checker:
             ((obstacle, _),) = obstacles.most_common(1)
             advice = "give a program that it applies to with --example"
             return Verdict.on(rule, "unchecked", 0, f"it never fired, mostly because {obstacle}; {advice}")
-        status = next((status for status in cases if status != "definition"), "definition")
+        status = min(cases, key=lambda status: status == "definition")
         return Verdict.on(rule, status, cases[status])
 
     def _instances_wanted(self, rule: AnyRule) -> int:

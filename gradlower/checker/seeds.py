@@ -103,7 +103,9 @@ class Seeds:
 
     def _find_origins(self, row: Row) -> list[Origin]:
         samples: list[Origin] = [partial(_from_sample, row)] * 3 * (row.name in generators())
-        if samples := samples + [partial(_from_container_sample, row)] * (row.name in containers.SAMPLES):
+        if row.name in containers.SAMPLES:
+            samples.append(partial(_from_container_sample, row))
+        if samples:
             return samples
         sampled = generators().keys() | containers.SAMPLES.keys()
         makers = [rule for rule in self._rules if builds(rule, row) and rule.pattern.row.name in sampled]
@@ -135,7 +137,7 @@ class Seeds:
         operands = [draft.copy_value(operand, sample.inputs) for operand in sample.op.operands]
         given = attributes_of(sample.op)
         named = {getattr(x, "name", ""): value for x, value in zip(call.arguments, operands, strict=False)}
-        named |= {getattr(x, "name", ""): given.get(keyword) for keyword, x in call.keywords.items()}  # type: ignore[misc]
+        named |= {getattr(x, "name", ""): given.get(keyword) for keyword, x in call.keywords.items()}
         if not any(isinstance(operand, model.BindRun) for operand in pattern.operands):
             operands = [
                 named.get(getattr(x, "name", None) or "_") or operands[min(at, len(operands) - 1)]

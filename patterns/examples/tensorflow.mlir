@@ -58,3 +58,9 @@ func.func @random_streams() {
   %c = "tf.RandomUniformInt"(%shape, %low, %high) <{seed = 1, seed2 = 4}> : (tensor<2xi32>, tensor<i32>, tensor<i32>) -> tensor<2x3xi32>
   return
 }
+
+func.func @scatter_of_nothing(%indices: tensor<0x1xi32>, %updates: tensor<0x2xf32>) {
+  %sizes = "tf.Const"() <{value = dense<[3, 2]> : tensor<2xi32>}> : () -> tensor<2xi32>
+  %y = "tf.ScatterNd"(%indices, %updates, %sizes) : (tensor<0x1xi32>, tensor<0x2xf32>, tensor<2xi32>) -> tensor<3x2xf32>
+  return
+}
