@@ -58,11 +58,11 @@ class Difference:
 
 def verified(compiled: Compiled, loaded: Loaded, signature: str | None, options: Options) -> str:
     """A line for the user. Raises an error if the difference is more than rounding explains."""
-    keys = set(map(signature_key, compiled.entries))
+    keys = {mode.key for mode in compiled.modes} or set(map(signature_key, compiled.entries))
     entries = [entry for entry in entry_points(loaded.module, signature) if signature_key(entry) in keys]
     ops = computing_ops(reachable(loaded.module, entries))
     reference, sources = _reference(loaded, options)
-    if not (worst := _largest_difference(compiled.tflite(), entries, sources)):
+    if not (worst := _largest_difference(compiled, entries, sources)):
         raise LoweringError(f"--verify has nothing to compare: {reference} gives no finite output")
     line = (
         f"the largest difference from {reference} is {worst.absolute:.1e}, "
@@ -70,7 +70,7 @@ def verified(compiled: Compiled, loaded: Loaded, signature: str | None, options:
     )
     if worst.relative <= _TOLERANCE:
         return f"verified: {line}"
-    if any(op.name in _STATEFUL_RANDOM for op in ops):
+    if compiled.notices or any(op.name in _STATEFUL_RANDOM for op in ops):
         return f"not verified, as each runtime draws its own random numbers: {line}"
     raise LoweringError(
         Diagnostic(line, notes=(note(f"--verify allows {_TOLERANCE:.0e}; nothing is written"),))
@@ -91,10 +91,13 @@ def _reference(loaded: Loaded, options: Options) -> tuple[str, Sequence[Runner]]
 
 
 def _largest_difference(
-    content: bytes, entries: Sequence[FuncOp], sources: Sequence[Runner]
+    compiled: Compiled, entries: Sequence[FuncOp], sources: Sequence[Runner]
 ) -> Difference | None:
     """None if the source gives no finite value to compare with."""
+    content = compiled.tflite()
     runners = {label: _litert_runner(content, resolver) for label, resolver in _RESOLVERS.items()}
+    if compiled.modes:
+        runners = {label: _by_mode(runner, compiled) for label, runner in runners.items()}
     random, found = np.random.default_rng(0), list[Difference]()
     for least, unknown_size in _ROUNDS:
         for entry in entries:
@@ -133,6 +136,22 @@ def _inputs(entry: FuncOp, random: np.random.Generator, least: float, unknown_si
             yield random.integers(0, 2, shape).astype(tensor.dtype.numpy)
         else:
             yield random.uniform(least, 1, shape).astype(tensor.dtype.numpy)
+
+
+def _by_mode(runner: Runner, compiled: Compiled) -> Runner:
+    """For a file whose one entry runs the signature that its first input picks."""
+    (main,) = compiled.entries
+
+    def run(entry: FuncOp, inputs: Sequence[Array]) -> Sequence[Array]:
+        number, mode = next(x for x in enumerate(compiled.modes) if x[1].key == signature_key(entry))
+        arrays = list(_inputs(main, np.random.default_rng(0), 0, 1))
+        arrays[0][:] = number
+        for index, array in zip(mode.inputs.values(), inputs, strict=True):
+            arrays[index] = array
+        results = runner(main, arrays)
+        return [results[index] for index in mode.outputs.values()]
+
+    return run
 
 
 def _litert_runner(content: bytes, resolver: OpResolverType) -> Runner:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 
 from gradlower.dialects.functions import entry_points
 from gradlower.errors import InputError, Source, is_text, read_bytes
@@ -17,12 +18,15 @@ from gradlower.formats.mlir import parse_mlir, print_mlir
 from gradlower.formats.programs import is_tflite, read_program
 from gradlower.formats.tensorflow_sources import needs_tensorflow, read_tensorflow
 from gradlower.passes.batch_size import check_batch_size, fix_batch_size
+from gradlower.passes.dispatch import dispatch_by_mode
 from gradlower.passes.options import Options
 from gradlower.passes.pipeline import compile_module
 from gradlower.passes.raising import lower_with_builtins_raised
 from gradlower.passes.state.weights_io import without_file_signatures
 from gradlower.passes.verify import verify
+from gradlower.rules.model import Rule
 from gradlower.targets import target_named
+from gradlower.targets.modes import Mode
 
 if TYPE_CHECKING:
     from gradlower.formats.tensorflow_graphs import Signatures
@@ -43,6 +47,8 @@ class Compiled:
     entries: list[FuncOp]
     dropped: list[str]  # The keys of the signatures that used files.
     target: str
+    modes: list[Mode]  # The signatures, where one entry runs them all. Otherwise empty.
+    notices: list[str]
 
     def tflite(self) -> bytes:
         from gradlower.formats.tflite_writer import write_tflite  # LiteRT's schema is slow to import.
@@ -90,7 +96,24 @@ def compile_loaded(module: ModuleOp, signature: str | None, options: Options) ->
         entries, dropped = without_file_signatures(
             raised, entry_points(raised, signature), options.weights_io
         )
-        compile_module(raised, entries, options)
-        return Compiled(raised, entries, dropped, options.target)
+        notices: dict[str, None] = {}
+        compile_module(raised, entries, _collecting(notices, options))
+        modes: list[Mode] = []
+        if target_named(options.target).runs_one_subgraph and len(entries) > 1:
+            entries, modes = dispatch_by_mode(raised, entries, options)
+        return Compiled(raised, entries, dropped, options.target, modes, list(notices))
 
     return lower_with_builtins_raised(module, options, lower)
+
+
+def _collecting(notices: dict[str, None], options: Options) -> Options:
+    """Options that gather what the target has to say about the rules that fire."""
+    texts = target_named(options.target).notices
+
+    def on_fire(rule: Rule, op: Operation) -> None:
+        if rule.name in texts:
+            notices[texts[rule.name]] = None
+        if options.on_fire:
+            options.on_fire(rule, op)
+
+    return replace(options, on_fire=on_fire)

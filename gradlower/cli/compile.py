@@ -15,6 +15,7 @@ from pathlib import Path
 from xdsl.ir import Operation
 
 from gradlower.cli.common import add_pass_flags, add_signature_flag, pass_options
+from gradlower.cli.firmware import check_header_flag, finish_for_firmware
 from gradlower.cli.progress import Progress
 from gradlower.compilation import Compiled, Loaded, compile_loaded, load_source
 from gradlower.dialects.functions import functions_of
@@ -56,11 +57,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--verify", action="store_true", help="run the result on LiteRT and compare it with the source"
     )
+    parser.add_argument(
+        "--header", type=Path, metavar="FILE.h", help="also write the model as a C array, for --target micro"
+    )
     add_signature_flag(parser)
     add_pass_flags(parser)
 
 
 def execute(arguments: Namespace) -> None:
+    check_header_flag(arguments)
     is_quiet = not (arguments.trace or arguments.print_ir_after_all)
     with pass_options(arguments) as options, Progress(is_quiet) as progress:
         options = replace(options, weights_io=arguments.weights_io)
@@ -77,7 +82,9 @@ def execute(arguments: Namespace) -> None:
             verdict = [verified(compiled, loaded, arguments.signature, options)]
         progress.step = "writing"
         size = len(compiled.write(arguments.output))
-    print(*_summary(arguments.output, size, loaded, before, compiled), *verdict, sep="\n", file=sys.stderr)
+        for_firmware = finish_for_firmware(compiled, arguments.header)
+    summary = _summary(arguments.output, size, loaded, before, compiled)
+    print(*summary, *compiled.notices, *for_firmware, *verdict, sep="\n", file=sys.stderr)
 
 
 def _summary(
