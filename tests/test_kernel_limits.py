@@ -180,3 +180,13 @@ def test_check_numerics_stops_the_run():
         for runtime in interpreters(gradlower.compile(source)):
             with pytest.raises(RuntimeError, match=r"(?i)gather"):
                 invoke(runtime, [x])
+
+
+def test_assertions_hold_in_the_interpreter_and_are_not_compiled():
+    def loss(logits):
+        tf.debugging.assert_less(logits, 10.0)
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(tf.argmin(logits, -1), logits)
+
+    check(loss, [None, 3, 4], unknown=(1, 3))
+    with pytest.raises(gradlower.GradlowerError, match="its condition is false"):
+        gradlower.run(exported(loss, tf.TensorSpec([None, 2])), [np.float32([[1, 11]])])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradlower.dialects.attributes import choice
-from gradlower.dialects.dtypes import I32, NUMBER, REAL, Array
+from gradlower.dialects.dtypes import ANY, I32, NUMBER, REAL, Array
 from gradlower.dialects.sizes import IllTyped, Shape, Size, axis_index, same_shape
 from gradlower.dialects.table import Row, op
 from gradlower.dialects.tensor import Tensor
@@ -65,6 +65,16 @@ def _scatter_nd(indices: Array, updates: Array, shape: Array) -> Array:
     return result
 
 
+def _tensor_scatter(names: str, takes: frozenset[str]) -> list[Row]:
+    return op(
+        names,
+        "x, indices:int, updates -> T",
+        lambda x, indices, updates: _scattered_shape(x.dims, indices, updates),
+        takes=takes,
+        bad_indices_policy=_POLICY,
+    )
+
+
 def _segments_shape(x: Tensor, ids: Tensor, count: Tensor) -> Shape:
     same_shape(x.dims[: ids.rank], ids.dims)
     return (*count.sizes, *x.dims[ids.rank :])
@@ -121,12 +131,9 @@ TABLE = [
         _scatter_nd,
         bad_indices_policy=_POLICY,
     ),
-    op(
-        "TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin",
-        "x, indices:int, updates -> T",
-        lambda x, indices, updates: _scattered_shape(x.dims, indices, updates),
-        bad_indices_policy=_POLICY,
-    ),
+    _tensor_scatter("TensorScatterUpdate", ANY),
+    _tensor_scatter("TensorScatterAdd TensorScatterSub", NUMBER),
+    _tensor_scatter("TensorScatterMax TensorScatterMin", REAL),
     op("UnsortedSegmentSum SegmentSumV2", "x, ids:int, count:int -> T", _segments_shape, takes=NUMBER),
     _by_segment("UnsortedSegmentProd", np.multiply, NUMBER),
     _by_segment("UnsortedSegmentMax", np.maximum, REAL, "min"),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradlower.dialects.attributes import Kind, choice
-from gradlower.dialects.dtypes import I32, INTEGER, NUMBER, REAL, Array, DType
+from gradlower.dialects.dtypes import I32, INTEGER, NUMBER, REAL, STRING, Array, DType
 from gradlower.dialects.sizes import (
     Dim,
     IllTyped,
@@ -21,7 +21,7 @@ from gradlower.dialects.sizes import (
     same_shape,
     same_size,
 )
-from gradlower.dialects.table import op
+from gradlower.dialects.table import Effect, op
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.tf.elementwise import common_shape
 
@@ -147,6 +147,18 @@ def _regrouped(x: Tensor, to_depth: bool, block_size: int, data_format: str) -> 
     return (batch, *space, channels) if data_format == "NHWC" else (batch, channels, *space)
 
 
+def _constant(value: Tensor) -> Array:
+    """Strings are never decoded. They occur as the messages of assertions, and read as empty."""
+    return np.full(value.dims, "", object) if value.dtype is STRING else value.array
+
+
+def _assert(condition: Array, details: list[Array]) -> None:
+    if not condition.all():
+        raise ValueError(
+            f"its condition is false for {[x.tolist() for x in details if not x.dtype.hasobject]}"
+        )
+
+
 def _ensured(x: Tensor, shape: tuple[int, ...] | None) -> Tensor:
     sizes = shape and tuple(Size.fresh() if size < 0 else size for size in shape)
     return x.merged(Tensor(x.dtype, sizes))
@@ -167,12 +179,13 @@ _BROADCAST_GRADIENT_ARGS = op(
 )
 
 TABLE = [
-    op("Const", "-> any", lambda value: [value], lambda value: value.array, value=Kind.TENSOR),
+    op("Const", "-> any", lambda value: [value], _constant, value=Kind.TENSOR),
     op("Identity", "x -> T", lambda x: x, lambda x: x),
     op("StopGradient Snapshot", "x -> T", lambda x: x),
     op("PreventGradient", "x -> T", lambda x: x, message=""),
     op("EnsureShape", "x -> T", _ensured, shape=Kind.SHAPE),
     op("IdentityN", "*xs:any -> *", lambda xs: xs),
+    op("Assert", "condition:bool, *details:any ->", None, _assert, effect=Effect.WRITE, summarize=3),
     op("NoOp", "->", None),
     op("Shape", "x -> out_type", _shape_of, lambda x: np.array(x.shape, np.int64), out_type=I32),
     op(
