@@ -73,6 +73,7 @@ CASES = {
 @pytest.mark.parametrize("message", CASES)
 def test_diagnostic(message):
     ops, type = CASES[message]
-    main = f"func.func @main(%x: !f, %n: !i, %p: !b, %given: !v) -> {type} {{{CONSTANTS}{ops}\nreturn %y : {type}\n}}"
+    body = f"{CONSTANTS}{ops}\nreturn %y : {type}\n"
+    main = f"func.func @main(%x: !f, %n: !i, %p: !b, %given: !v) -> {type} {{{body}}}"
     with pytest.raises(gradlower.GradlowerError, match=rf":\d+:\d+: error: .*{message}"):
         gradlower.compile(ALIASES + main + HELPERS)

@@ -45,11 +45,9 @@ class VariantOp:
             return None
         return tuple(size if self._emitter.can_read(size) else -1 for size in tensor.sizes)
 
-    def _size(self, count: Value) -> Dim:
+    def _size(self, count: Value, least: int) -> Dim:
         """A run-time count becomes the size of a tensor, from which later ops can read it."""
-        if (number := number_of(count.leaf)) is not None:
-            return number
-        return self._emitter.facts[self._emitter.formula("tally", self._tensor(count))].dims[0]
+        return self._emitter.facts[self._emitter.formula("tally", self._tensor(count), least)].dims[0]
 
     def _ints(self, operand: Value, what: str) -> list[int]:
         if (tensor := self._emitter.describe(operand.leaf)).constant is None:
@@ -88,16 +86,17 @@ class VariantOp:
         return [lists.read(self._emitter, list_, Known.number(index)) for index in range(count)]
 
     def empty(self, shape: Value, limit: Value) -> Value:
-        most = self._emitter.ceiling(limit.leaf)
-        most = self._size(limit) if most is None else most
-        return lists.new_list(0, None, None if isinstance(most, int) and most < 0 else most)
+        """It has room for one item at least: LiteRT prepares a body's writes even if no step runs."""
+        if isinstance(most := self._emitter.ceiling(limit.leaf), int):
+            return lists.new_list(0, None, None if most < 0 else max(most, 1))
+        return lists.new_list(0, None, self._size(limit, least=1) if most is None else most)
 
     def reserve(self, shape: Value, length: Value) -> Value:
         zeros, most = Zeros(self._shape(shape)), self._emitter.ceiling(length.leaf)
         if isinstance(most, int) and most < 0:
             raise IllTyped(f"cannot make a list of length {most}")
         if most is None:
-            return lists.new_list(self._size(length), zeros)
+            return lists.new_list(self._size(length, least=0), zeros)
         return lists.with_length(lists.new_list(most, zeros), length.leaf)
 
     def from_tensor(self, tensor: Value, shape: Value) -> Value:
