@@ -227,7 +227,7 @@ def test_attributes_of_tensorflows_own_node_defs_are_read():
     import tensorflow as tf
     from tensorflow.python.framework.op_def_library import value_to_attr_value as attribute
 
-    def text(name, dtype="float32", shape=(2,), **attributes):
+    def text(name, dtype="float32", shape=(2,), /, **attributes):
         model, node = Model(), tf.compat.v1.NodeDef(attr=attributes)
         inputs = [] if name in ("Const", "VarHandleOp") else [model.input([2])]
         model.flex(name, inputs, [model.tensor(shape, dtype)], node.SerializeToString())

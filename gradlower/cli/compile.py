@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gradlower.cli.common import add_pass_flags, add_signature_flag, pass_options
@@ -70,7 +71,9 @@ def execute(arguments: Namespace) -> None:
     with pass_options(arguments) as options, Progress(is_quiet) as progress:
         options = replace(options, weights_io=arguments.weights_io)
         loaded = load_source(arguments.source, arguments.signature, arguments.batch_size)
-        before = computing_ops(list(functions_of(loaded.module).values()))
+        before = "" if loaded.tflite is None else f" (before: {_census(loaded.module, len(loaded.tflite))})"
+        if not arguments.verify:
+            loaded = Loaded(loaded.module)  # The file's bytes are one more copy of the weights.
         progress.step = "lowering"
         module = loaded.module.clone() if arguments.verify else loaded.module
         compiled = compile_loaded(module, arguments.signature, progress.counting(options))
@@ -83,24 +86,26 @@ def execute(arguments: Namespace) -> None:
         progress.step = "writing"
         size = len(compiled.write(arguments.output))
         for_firmware = finish_for_firmware(compiled, arguments.header)
-    summary = _summary(arguments.output, size, loaded, before, compiled)
+    summary = _summary(arguments.output, size, before, compiled)
     print(*summary, *compiled.notices, *for_firmware, *verdict, sep="\n", file=sys.stderr)
 
 
-def _summary(
-    output: Path, size: int, loaded: Loaded, before: Sequence[Operation], compiled: Compiled
-) -> Iterator[str]:
-    after = computing_ops(list(functions_of(compiled.module).values()))
-    now = f"{plural(len(after), 'op')}, {plural(sum(map(is_flex, after)), 'Flex op')}, {_bytes(size)}"
-    if loaded.tflite is None:
-        yield f"{output}: {now}"
-    else:
-        flex = plural(sum(map(is_flex, before)), "Flex op")
-        yield f"{output}: {now} (before: {plural(len(before), 'op')}, {flex}, {_bytes(len(loaded.tflite))})"
+def _ops(module: ModuleOp) -> list[Operation]:
+    return computing_ops(list(functions_of(module).values()))
+
+
+def _census(module: ModuleOp, size: int) -> str:
+    ops = _ops(module)
+    return f"{plural(len(ops), 'op')}, {plural(sum(map(is_flex, ops)), 'Flex op')}, {_bytes(size)}"
+
+
+def _summary(output: Path, size: int, before: str, compiled: Compiled) -> Iterator[str]:
+    yield f"{output}: {_census(compiled.module, size)}{before}"
     if compiled.dropped:
         keys = ", ".join(compiled.dropped)
         yield f"dropped the signatures that use files ({keys}); get_weights and set_weights replace them"
-    custom = {op.attrs["custom_code"] for op in after if isinstance(op, TableOp) and op.name == "tfl.custom"}
+    ops = _ops(compiled.module)
+    custom = {op.attrs["custom_code"] for op in ops if isinstance(op, TableOp) and op.name == "tfl.custom"}
     if custom:
         yield f"kept custom ops, whose kernels the application must register: {', '.join(sorted(custom))}"
 
