@@ -18,7 +18,7 @@ from xdsl.dialects.builtin import ModuleOp
 from gradlower.checker import containers
 from gradlower.checker.instances import MAIN, Draft, Instance, attributes_of, isolated, result_types
 from gradlower.checker.mentions import builds, calls_in
-from gradlower.dialects.dtypes import F32, DType
+from gradlower.dialects.dtypes import F32, INTEGER, DType
 from gradlower.dialects.functions import functions_of, is_public
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp
@@ -31,7 +31,7 @@ from gradlower.rules import model
 from gradlower.rules.builder import Settings
 from gradlower.rules.library import Rules, raising_rules
 from gradlower.samples import generators
-from gradlower.samples.draw import Draw
+from gradlower.samples.draw import Draw, Sample
 
 
 class Style(NamedTuple):
@@ -155,6 +155,10 @@ def _from_sample(row: Row, style: Style, random: Random) -> Instance:
     draw = kind(random.randrange(_SAMPLE_SEEDS), style.dtype, batch=random.choice((1, 2, 2, 3)))
     with np.errstate(all="ignore"):  # Generators are written for floats.
         sample = generators()[row.name](draw)
+    if style.dtype.kind == "int" and row.takes == INTEGER and {"unary", "binary"} & row.families:
+        # The generators of bit operations pick types of their own.
+        typed = (rounded(x, style.dtype) if isinstance(x, np.ndarray) else x for x in sample.operands)
+        sample = Sample(*typed, **sample.attributes)
     module = sample.program(row)
     *_, op = (op for op in functions_of(module)[MAIN].body.ops if isinstance(op, TableOp) and op.row is row)
     return Instance(module, op, sample.inputs)

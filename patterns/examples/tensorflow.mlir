@@ -64,3 +64,21 @@ func.func @scatter_of_nothing(%indices: tensor<0x1xi32>, %updates: tensor<0x2xf3
   %y = "tf.ScatterNd"(%indices, %updates, %sizes) : (tensor<0x1xi32>, tensor<0x2xf32>, tensor<2xi32>) -> tensor<3x2xf32>
   return
 }
+
+func.func @reductions_of_nothing(%x: tensor<0x3xf32>) {
+  %axis = "tf.Const"() <{value = dense<0> : tensor<i32>}> : () -> tensor<i32>
+  %sum = "tf.Sum"(%x, %axis) : (tensor<0x3xf32>, tensor<i32>) -> tensor<3xf32>
+  %product = "tf.Prod"(%x, %axis) : (tensor<0x3xf32>, tensor<i32>) -> tensor<3xf32>
+  return
+}
+
+func.func @concat_of_many(%a: tensor<1x2xf32>, %b: tensor<1x2xf32>, %c: tensor<1x2xf32>) {
+  %axis = "tf.Const"() <{value = dense<0> : tensor<i32>}> : () -> tensor<i32>
+  %y = "tf.ConcatV2"(%a, %b, %c, %b, %a, %a, %c, %c, %b, %b, %c, %a, %axis) : (tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<1x2xf32>, tensor<i32>) -> tensor<12x2xf32>
+  return
+}
+
+func.func @bitcast_to_same_type(%x: tensor<3xf32>) {
+  %y = "tf.Bitcast"(%x) : (tensor<3xf32>) -> tensor<3xf32>
+  return
+}
