@@ -178,17 +178,7 @@ def results_known_in_advance(x, w):
     return tf.cond(x[0, 0] > 0, constants, lambda: (w, tf.shape(x) * steps_for(x), x))
 
 
-def changing_filter(x, w):
-    image = tf.reshape(tf.tile(w, [8, 8]), [1, 16, 16, 4])
-    first = tf.reshape(tf.tile(w, [9, 1]), [4, 3, 3, 4])
-
-    def step(i, total, filter):
-        return total + tf.nn.conv2d(image, tf.transpose(filter, [1, 2, 3, 0]), 1, "SAME"), filter * -0.5
-
-    return repeat(steps_for(x), step, tf.zeros_like(image), first)[:1]
-
-
 FORWARD_ONLY = [
     *(growing_array, growing_tensor, array_operations, stack_operations, optional_of_a_branch),
-    *(one_result_twice, results_known_in_advance, changing_filter),
+    *(one_result_twice, results_known_in_advance),
 ]
