@@ -23,7 +23,11 @@ def test_every_op_that_maps_arrays_to_arrays_has_samples():
         elements = {slot.element for slot in (*row.operands, *row.results)}
         return row.operands and row.effect is Effect.NONE and not elements & {"resource", "variant", "string"}
 
-    assert {name for name, row in rows_of("tf").items() if is_plain(row)} - generators().keys() == set()
+    # tf.raw_ops has neither. test_random.py and test_control_flow.py cover them.
+    without_oracle = {"tf._Philox", "tf.XlaDynamicUpdateSlice"}
+    assert {
+        name for name, row in rows_of("tf").items() if is_plain(row)
+    } - generators().keys() == without_oracle
 
 
 @pytest.mark.parametrize("name", OPS)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -29,6 +31,7 @@ class _Verifier:
         self._functions = {op.sym_name.data for op in module.ops if isinstance(op, FuncOp)}
         self._definitions = functions_of(module)
         self._facts = Facts()
+        self._sound_builtins: set[Hashable] = set()
         self.faults: list[Diagnostic] = []
 
     def check_block(self, block: Block, outer: set[SSAValue]) -> None:
@@ -51,7 +54,7 @@ class _Verifier:
                 raise IllTyped("takes no regions")
             self._facts.infer(op)
             if op.row.shape is None and op.name.startswith("tfl."):
-                op.with_declared(infer_by_raising(op, Builder(self._facts, None)))
+                self._check_builtin(op)
         elif isinstance(op, FuncOp) and not op.is_declaration:
             self._check_function(op)
         elif isinstance(op, ReturnOp):
@@ -63,6 +66,14 @@ class _Verifier:
         for name in callees(op):
             if name not in self._functions:
                 raise IllTyped(f"refers to the function '{name}', which is not there")
+
+    def _check_builtin(self, op: TableOp) -> None:
+        """Raising is slow, and a model repeats its ops. Equal types are mostly one object."""
+        values = (*op.operands, *op.results)
+        key = op.row, tuple(op.attrs.values()), tuple((id(x.type), id(self._facts[x].value)) for x in values)
+        if key not in self._sound_builtins:
+            op.with_declared(infer_by_raising(op, Builder(self._facts, None)))
+            self._sound_builtins.add(key)
 
     def _check_function(self, function: FuncOp) -> None:
         if self._definitions.get(function.sym_name.data, function) is not function:
