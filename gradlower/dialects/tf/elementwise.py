@@ -32,11 +32,13 @@ def unary(names: str, kernel: Kernel = None, takes: frozenset[str] = INEXACT, **
 def binary(
     names: str, kernel: Kernel = None, takes: frozenset[str] = NUMBER, families: str = ""
 ) -> list[Row]:
-    return op(names, "x, y -> T", broadcast, kernel, takes=takes, families=f"binary {families}")
+    return op(
+        names, "x, y -> T", broadcast, kernel, takes=takes, families=f"binary binary_on_numbers {families}"
+    )
 
 
 def comparison(name: str, kernel: Kernel, takes: frozenset[str] = REAL) -> list[Row]:
-    return op(name, "x, y -> bool", broadcast, kernel, takes=takes, families="binary")
+    return op(name, "x, y -> bool", broadcast, kernel, takes=takes, families="binary binary_on_numbers")
 
 
 def _nonzero_divisor(y: Array) -> Array:
