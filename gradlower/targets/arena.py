@@ -27,8 +27,11 @@ class Costs:
     port: int
     tensor: int
     variable: int
-    planning: int
     operator: int
+    planner: int
+    lifetime: int
+    placement: int
+    scratch_buffers: Mapping[str, int]
     kernels: Mapping[str, int]
     per_output_channel: Mapping[str, int]
 
@@ -49,16 +52,18 @@ def arena_bytes(functions: list[FuncOp], costs: Costs) -> int:
     lifetimes = _Lifetimes({function.sym_name.data: function for function in functions})
     lifetimes.visit(main)
     planned = [(costs.aligned(size), *lifetimes.spans[x]) for x in tensors if (size := bytes_of(x))]
+    operators = [op for function in functions for op in operators_of(function)]
+    scratch = sum(costs.scratch_buffers.get(op.name, 0) for op in operators)
     kept = (
         costs.fixed
         + costs.subgraph * len(functions)
-        + costs.port * (len(main.args) + len(main.function_type.outputs))
         + costs.tensor * len(tensors)
-        + sum(costs.of_operator(op) for function in functions for op in operators_of(function))
+        + sum(map(costs.of_operator, operators))
         + sum(costs.variable + costs.aligned(size) for size in variable_sizes(functions).values())
     )
-    # The planner works in the space that the tensors take later.
-    return costs.aligned(kept + max(_packed_size(planned), costs.planning * len(tensors)))
+    planning = costs.lifetime * (len(tensors) + scratch) + costs.placement * (len(planned) + scratch)
+    running = _packed_size(planned) + costs.port * (len(main.args) + len(main.function_type.outputs))
+    return costs.aligned(kept + max(costs.planner + planning, running))
 
 
 def operators_of(function: FuncOp) -> list[TableOp]:
