@@ -44,7 +44,8 @@ class Instance:
         """Roughly how much there is to read."""
         constants = [op.attrs["value"].array for op in self.block.ops if _is_constant(op)]
         arrays = [*self.inputs, *constants]
-        return sum(array.size * max(4, array.itemsize) + array.ndim for array in arrays) + len(constants)
+        oddities = len(constants) + sum(not Tensor.of_type(x.type).is_static for x in self.block.args)
+        return sum(array.size * (4 + abs(array.itemsize - 4)) + array.ndim for array in arrays) + oddities
 
     def copy(self) -> Instance:
         blocks: dict[Block, Block] = {}

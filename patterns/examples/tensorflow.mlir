@@ -82,3 +82,9 @@ func.func @bitcast_to_same_type(%x: tensor<3xf32>) {
   %y = "tf.Bitcast"(%x) : (tensor<3xf32>) -> tensor<3xf32>
   return
 }
+
+func.func @bitcast_and_back(%x: tensor<3xf32>) {
+  %bits = "tf.Bitcast"(%x) : (tensor<3xf32>) -> tensor<3xi32>
+  %y = "tf.Bitcast"(%bits) : (tensor<3xi32>) -> tensor<3xf32>
+  return
+}
