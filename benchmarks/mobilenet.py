@@ -24,10 +24,23 @@ def flat(arrays):
     return np.concatenate([np.ravel(array) for array in arrays]).astype(np.float64)
 
 
+def first_step(model, x, y):
+    """TensorFlow's loss and new weights. The model and its optimiser are then put back."""
+    variables = [*model.variables, *model.optimizer.variables]
+    initial = [variable.numpy() for variable in variables]
+    model.reset_metrics()
+    loss = model.train_step((tf.constant(x), tf.constant(y)))["loss"].numpy()
+    weights = flat(model.trainable_weights)
+    for variable, value in zip(variables, initial, strict=True):
+        variable.assign(value)
+    return loss, weights
+
+
 def main(folder):
     keras.utils.set_random_seed(0)
     model = keras.applications.MobileNetV2((96, 96, 3), weights=None, classes=CLASSES)
     model.compile(keras.optimizers.SGD(0.01, momentum=0.9), "sparse_categorical_crossentropy")
+    model.optimizer.build(model.trainable_weights)
     source, output = folder / "model.keras", folder / "model.tflite"
     model.save(source)
     cost = cost_of(
@@ -45,13 +58,18 @@ def main(folder):
     weights = interpreter.get_signature_runner("get_weights")()
 
     before = flat(model.trainable_weights)
-    expected_loss = model.train_step((tf.constant(x), tf.constant(y)))["loss"].numpy()
-    expected = flat(model.trainable_weights)
+    expected_loss, expected = first_step(model, x, y)
+    # Fifty batch norms amplify rounding until some ReLUs flip, so TensorFlow's own step moves when the same
+    # examples come in another order. That is the yardstick.
+    _, reordered = first_step(model, x[::-1], y[::-1])
     after = flat(weights[weight.path] for weight in model.trainable_weights)
-    step_error = np.linalg.norm(after - expected) / np.linalg.norm(expected - before)
+    step_error, rounding = (
+        np.linalg.norm(other - expected) / np.linalg.norm(expected - before) for other in (after, reordered)
+    )
     print(f"first loss: {loss:.6f} on LiteRT, {expected_loss:.6f} in TensorFlow")
     print(f"first step: differs from TensorFlow's by {step_error:.1e} of its length")
-    if abs(loss / expected_loss - 1) > 1e-4 or step_error > 1e-2:
+    print(f"TensorFlow's differs from itself by {rounding:.1e} when the batch is reversed")
+    if abs(loss / expected_loss - 1) > 1e-4 or step_error > 2 * rounding:
         sys.exit("the first step does not match")
     if cost.seconds > MAX_SECONDS or cost.megabytes > MAX_MEGABYTES:
         sys.exit(f"compiling should take under {MAX_SECONDS} s and {MAX_MEGABYTES} MB")
