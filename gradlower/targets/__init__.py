@@ -69,6 +69,7 @@ class Target:
     has_i64_arithmetic: bool = True
     has_entropy: bool = True
     orders_for_memory: bool = False
+    rereads_variables: bool = False
     notices: dict[str, str] = field(
         default_factory=dict
     )  # What `compile` says if the rule of that name fires.
