@@ -42,6 +42,9 @@ def Lookup : Pat<(TF_GatherV2Op $x, $i, (Arith_ConstantOp ElementsAttr:$axis), $
   (TFL_GatherOp $x, $i, ExtractSingleElementAsInt32:$axis, (convertIntAttrTo32Bit $batch)),
   [], (addBenefit 5)>;
 def Pair : Pat<(TF_AddNOp (variadic F32Tensor:$a, $b)), (TF_AddV2Op $a, $b)>;
+def Pool : Pat<(TF_AvgPoolOp $x, IsIntList1XY1:$size, IsIntList1XY1:$step, $padding, ChannelsLast:$_),
+  (TFL_AveragePool2DOp $x, ExtractI32At<1>:$size, ExtractI32At<2>:$size, $padding,
+    ExtractI32At<1>:$step, ExtractI32At<2>:$step, TFL_AF_None)>;
 #endif
 """
 
@@ -57,7 +60,7 @@ def load(tmp_path):
 
 def test_each_form_gives_a_right_rule_in_order_of_benefit(load):
     rules = load(FORMS)
-    names = ["Lookup", "Sub_relu", "Bias", "Loss", "TwiceTF_AddOp", "TwiceTF_AddV2Op", "Pair"]
+    names = ["Lookup", "Sub_relu", "Bias", "Loss", "TwiceTF_AddOp", "TwiceTF_AddV2Op", "Pair", "Pool"]
     assert ([rule.name for rule in rules], rules.warnings) == (names, [])
     checker = Checker(rules, [], fast_math=False)
     checker.effort = QUICK

@@ -19,7 +19,7 @@ from gradlower.checker import derivatives
 from gradlower.checker.containers import unpacked
 from gradlower.checker.equivalence import Refuted, Runner, compare
 from gradlower.checker.fitting import has_preconditions, instances
-from gradlower.checker.instances import Instance
+from gradlower.checker.instances import Draft, Instance, isolated
 from gradlower.checker.mentions import AnyRule, builds, calls_in
 from gradlower.checker.report import Status, Verdict
 from gradlower.checker.seeds import Seeds, builtin_examples
@@ -49,6 +49,7 @@ THOROUGH = Effort(instances=100, input_sets=7, attempts=1000)
 QUICK = Effort(instances=4, input_sets=4, attempts=40)
 _PATIENCE = 1000
 _SHRINKING_ATTEMPTS = 60
+_REPEATS = 8  # A trial draws its values anew, and may miss the ones that showed a fault.
 
 # Gives the status and the number of cases that an instance adds, or why it adds none. Raises Refuted.
 Trial = Callable[[Instance, Random], tuple[Status, int] | str]
@@ -104,7 +105,7 @@ class Checker:
                     outcome = trial(instance, random)
                 except Refuted as refuted:
                     last_attempt = last_attempt if failure else attempt + _SHRINKING_ATTEMPTS
-                    failure = instance.size, refuted.args[0]
+                    failure = _with_known_sizes(instance, trial, random) or (instance.size, refuted.args[0])
                     continue
                 if isinstance(outcome, str) or not outcome[1]:
                     obstacles[outcome if isinstance(outcome, str) else "its instances do not run"] += 1
@@ -224,6 +225,17 @@ class Checker:
         return "derivative", derivatives.compare_with_derivative(
             instance, backward, inputs, self._runner, random
         )
+
+
+def _with_known_sizes(instance: Instance, trial: Trial, random: Random) -> tuple[int, str] | None:
+    """The size and the text of a plainer counterexample, if the fault does not depend on unknown sizes."""
+    plain = isolated(instance, Draft())
+    try:
+        for _ in range(_REPEATS):
+            trial(plain, random)
+    except Refuted as refuted:
+        return plain.size, refuted.args[0]
+    return None
 
 
 def _before(rule: SomeRule, rules: Sequence[SomeRule]) -> Sequence[SomeRule]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from string import ascii_letters
 from typing import TypeGuard
 
 from xdsl.dialects.builtin import ModuleOp
@@ -166,6 +167,8 @@ class Draft:
                 block.erase_op(op)
         for argument in [argument for argument in block.args if argument.first_use is None]:
             block.erase_arg(argument)
+        for argument, letter in zip(block.args, ascii_letters, strict=False):
+            argument.name_hint = letter
         block.add_op(ReturnOp(*root.results))
         main = FuncOp(MAIN, (block.arg_types, root.result_types), Region(block))
         module = ModuleOp([main, *(x.clone() for x in _called(main, self._functions).values())])

@@ -114,9 +114,14 @@ def operand_slots(row: Row) -> tuple[Slot, ...]:
     """A builtin's row does not describe its operands, but the rules that raise it do."""
     if row.name.startswith("tf."):
         return row.operands
-    rule = max(raising_rules().for_op(row), key=lambda rule: (len(rule.pattern.operands), rule.is_pair))
+    rule = max(raising_rules().for_op(row), key=lambda rule: (_named_operands(rule), rule.is_pair))
     twin: Any = getattr(rule.replacement[0], "callee", None)
     operands = rule.pattern.operands
     if rule.is_pair and len(twin.operands) == len(operands):
         return tuple(twin.operands)
-    return tuple(Slot("", "any", isinstance(operand, model.BindRun)) for operand in operands)
+    # A run after other operands is one optional operand, such as a bias.
+    return (Slot("", "any", repeats=not _named_operands(rule)),) * len(operands)
+
+
+def _named_operands(rule: model.Rule) -> int:
+    return sum(not isinstance(operand, model.BindRun) for operand in rule.pattern.operands)
