@@ -17,6 +17,7 @@ from gradlower.passes.legality import illegal_ops
 from gradlower.passes.narrowing import narrow_integers
 from gradlower.passes.options import Options
 from gradlower.passes.random_streams import keep_streams_in_variables
+from gradlower.passes.rereading import reread_variables
 from gradlower.passes.rewriting import fallback_rules, legalize_function
 from gradlower.passes.scheduling import order_for_memory
 from gradlower.passes.state import lower_state
@@ -45,9 +46,11 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
     if faults:
         raise LoweringError(*faults)
     _avoid_traps(module)
-    if target.orders_for_memory:
-        for function in functions_of(module).values():
+    for function in functions_of(module).values():
+        if target.orders_for_memory:
             order_for_memory(function)
+        if target.rereads_variables:
+            reread_variables(function)
     if options.after_pass:
         options.after_pass("legalize-tfl", module)
 
