@@ -85,7 +85,7 @@ class Draft:
         **attributes: Any,
     ) -> Sequence[SSAValue]:
         """Adds an op whose result types its operands need not imply."""
-        row, builder = row_named(name), self.builder(before and before.location)
+        row, builder = row_named(name), self.builder(before.location if before else None)
         values = builder.values_for(row, operands)
         builder.insert_before(before or self._end, values)
         op = create_op(row, values, _with_defaults(name, attributes), types, builder.location)
