@@ -30,10 +30,18 @@ DEPARTURES = {
     "DynamicStitch": "it credits overwritten rows",
     "Cumprod": "it gives a zero no gradient",
     "SegmentSumV2": "it has no gradient, and only an XLA kernel",
+    "AvgPool3DGrad": "it is not the derivative under SAME where a stride exceeds the window",
     "Conv3DBackprop": "its shape function mixes up two dilations",
 }
 # On complex numbers it leaves out a conjugate, or takes Sign for a step.
 COMPLEX_DEPARTURES = "MulNoNan|SegmentProd|Sign|SquaredDifference|Xdivy|Xlog"
+# The operands in which an op is piecewise constant.
+STEPS = {
+    "tf.FakeQuantWithMinMaxArgsGradient": (1,),
+    "tf.FakeQuantWithMinMaxVarsGradient": (1, 2, 3),
+    "tf.FakeQuantWithMinMaxVarsPerChannelGradient": (1, 2, 3),
+    "tf.MaxPoolGrad": (0, 1),
+}
 
 
 def sample_of(name, seed, dtype=F32, batch=2):
@@ -114,7 +122,7 @@ def assert_right(name, dtype, departs):
         for (position, gradient), wanted in zip(gradients.items(), expected, strict=True):
             if wanted is not None:
                 assert_close([gradient], [wanted], f"operand {position}")
-            elif name == "tf.StopGradient" or ("FakeQuant" in name and position > 0):
+            elif name == "tf.StopGradient" or position in STEPS.get(name, ()):
                 # Differences cannot tell: one is zero by decree, and the other's samples lie on steps.
                 assert not gradient.any()
             else:
