@@ -138,11 +138,14 @@ class Checker:
                     return objection
             except RuleError as error:
                 return self._runner.refutation(instance, error)
+            after = instance.rewritten(rule, settings)
             is_definition = self._is_definition(rule, instance)
+            if self._own is None and _defines_a_generator(rule):
+                instance, is_definition = replace(instance, module=after), True
             inputs = islice(
                 input_sets(instance, kinks, random), 1 if is_definition else self.effort.input_sets
             )
-            agreed = compare(instance, instance.rewritten(rule, settings), inputs, self._runner, is_exact)
+            agreed = compare(instance, after, inputs, self._runner, is_exact)
         except Refuted:
             if self._is_reached(rule, instance):
                 raise
@@ -236,6 +239,12 @@ def _with_known_sizes(instance: Instance, trial: Trial, random: Random) -> tuple
     except Refuted as refuted:
         return plain.size, refuted.args[0]
     return None
+
+
+def _defines_a_generator(rule: Rule) -> bool:
+    """A target that cannot compute Philox has random numbers of its own, which only have to run."""
+    is_random = not rule.pattern.row.families.isdisjoint(("random", "stream"))
+    return is_random and rule.span.source.name.startswith("patterns/targets/micro/")
 
 
 def _before(rule: SomeRule, rules: Sequence[SomeRule]) -> Sequence[SomeRule]:

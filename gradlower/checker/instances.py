@@ -120,7 +120,7 @@ class Draft:
                 results = infer_by_raising(probe, Builder(self.facts, None))
             finally:
                 probe.drop_all_references()
-        if results is None:
+        if results is None or (row.shape is None and not is_builtin and len(like) == len(results)):
             results = list(like)
         elif len(results) == len(like):
             results = [replace(x, holds=x.holds or y.holds) for x, y in zip(results, like, strict=True)]

@@ -102,7 +102,9 @@ class Seeds:
                     self._examples.setdefault(op.row, []).append(partial(_from_example, module, op, tensors))
 
     def _find_origins(self, row: Row) -> list[Origin]:
-        samples: list[Origin] = [partial(_from_sample, row)] * 3 * (row.name in generators())
+        samples: list[Origin] = []
+        if row.name in generators():
+            samples += [partial(_from_sample, row)] * 3
         if row.name in containers.SAMPLES:
             samples.append(partial(_from_container_sample, row))
         if samples:

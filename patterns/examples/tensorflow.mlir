@@ -88,3 +88,15 @@ func.func @bitcast_and_back(%x: tensor<3xf32>) {
   %y = "tf.Bitcast"(%bits) : (tensor<3xi32>) -> tensor<3xf32>
   return
 }
+
+func.func @assertion(%condition: tensor<i1>, %detail: tensor<2xf32>) {
+  "tf.Assert"(%condition, %detail) : (tensor<i1>, tensor<2xf32>) -> ()
+  return
+}
+
+func.func @products_of_two_steps(%x: tensor<2x3xf32>, %y: tensor<2x4xf32>, %u: tensor<1x3xf32>, %v: tensor<1x4xf32>) {
+  %first = "tf.BatchMatMulV2"(%x, %y) <{adj_x = true}> : (tensor<2x3xf32>, tensor<2x4xf32>) -> tensor<3x4xf32>
+  %second = "tf.BatchMatMulV2"(%u, %v) <{adj_x = true}> : (tensor<1x3xf32>, tensor<1x4xf32>) -> tensor<3x4xf32>
+  %sum = "tf.AddV2"(%first, %second) : (tensor<3x4xf32>, tensor<3x4xf32>) -> tensor<3x4xf32>
+  return
+}
