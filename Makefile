@@ -14,10 +14,13 @@ lint: .venv/.dev
 
 demo: .venv/.demo
 	$(BIN)/python examples/digits/train.py
+	$(BIN)/python examples/cnn_demo.py
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/dense_step.py
 	$(BIN)/python benchmarks/training_steps.py
+	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/mobilenet.py
 
 # Each stamp stands for one of the extras in pyproject.toml.
 .venv/.%: pyproject.toml

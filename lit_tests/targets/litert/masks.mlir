@@ -1,11 +1,37 @@
-// RUN: gradlower compile %s -o %t.mlir && filecheck %s < %t.mlir
+// RUN: gradlower opt %s --legalize-tfl | filecheck %s
 
+// CHECK-LABEL: @relu
 // CHECK: %[[Y:.*]] = "tfl.relu"
 // CHECK: %[[CAPPED:.*]] = "tfl.minimum"(%[[Y]],
-// CHECK: %[[MASK:.*]] = "tfl.ceil"(%[[CAPPED]])
-// CHECK: "tfl.mul"(%dy, %[[MASK]])
-func.func @f(%x: tensor<4xf32>, %dy: tensor<4xf32>) -> tensor<4xf32> {
+// CHECK-NEXT: %[[MASK:.*]] = "tfl.ceil"(%[[CAPPED]])
+// CHECK-NEXT: "tfl.mul"(%dy, %[[MASK]])
+func.func @relu(%x: tensor<4xf32>, %dy: tensor<4xf32>) -> tensor<4xf32> {
   %y = "tf.Relu"(%x) : (tensor<4xf32>) -> tensor<4xf32>
   %0 = "tf.ReluGrad"(%dy, %y) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @relu6
+// CHECK-NOT: "tfl.cast"
+// CHECK: "tfl.ceil"
+func.func @relu6(%x: tensor<4xf32>, %dy: tensor<4xf32>) -> tensor<4xf32> {
+  %y = "tf.Relu6"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  %0 = "tf.Relu6Grad"(%dy, %y) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @plus_zero
+// CHECK-NEXT: return %x
+func.func @plus_zero(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %zero = "tf.ZerosLike"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  %0 = "tf.AddV2"(%zero, %x) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @select
+// CHECK: "tfl.select_v2"{{.*}} (tensor<64x128xi1>, tensor<64x128xf32>, tensor<64x128xf32>)
+func.func @select(%keep: tensor<64x128xi1>, %x: tensor<64x128xf32>) -> tensor<64x128xf32> {
+  %zero = "tf.Const"() <{value = dense<0.0> : tensor<f32>}> : () -> tensor<f32>
+  %0 = "tf.SelectV2"(%keep, %x, %zero) : (tensor<64x128xi1>, tensor<64x128xf32>, tensor<f32>) -> tensor<64x128xf32>
+  return %0 : tensor<64x128xf32>
 }

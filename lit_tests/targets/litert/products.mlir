@@ -1,0 +1,34 @@
+// RUN: gradlower opt %s --legalize-tfl | filecheck %s
+
+// CHECK-LABEL: @transposes
+// CHECK-NEXT: "tfl.batch_matmul"(%x, %y) <{adj_x = true, adj_y = true,
+func.func @transposes(%x: tensor<3x2xf32>, %y: tensor<4x3xf32>) -> tensor<2x4xf32> {
+  %p = "tf.Const"() <{value = dense<[1, 0]> : tensor<2xi32>}> : () -> tensor<2xi32>
+  %0 = "tf.Transpose"(%x, %p) : (tensor<3x2xf32>, tensor<2xi32>) -> tensor<2x3xf32>
+  %1 = "tf.Transpose"(%y, %p) : (tensor<4x3xf32>, tensor<2xi32>) -> tensor<3x4xf32>
+  %2 = "tf.MatMul"(%0, %1) : (tensor<2x3xf32>, tensor<3x4xf32>) -> tensor<2x4xf32>
+  return %2 : tensor<2x4xf32>
+}
+
+// CHECK-LABEL: @shared_by_a_batch
+// CHECK: %[[ALL:.*]] = "tfl.batch_matmul"{{.*}} (tensor<6x4xf32>, tensor<6x5xf32>) -> tensor<4x5xf32>
+// CHECK-NEXT: return %[[ALL]]
+func.func @shared_by_a_batch(%x: tensor<2x3x4xf32>, %dy: tensor<2x3x5xf32>) -> tensor<4x5xf32> {
+  %batch = "tf.Const"() <{value = dense<0> : tensor<i32>}> : () -> tensor<i32>
+  %0 = "tf.BatchMatMulV2"(%x, %dy) <{adj_x = true}> : (tensor<2x3x4xf32>, tensor<2x3x5xf32>) -> tensor<2x4x5xf32>
+  %1 = "tf.Sum"(%0, %batch) : (tensor<2x4x5xf32>, tensor<i32>) -> tensor<4x5xf32>
+  return %1 : tensor<4x5xf32>
+}
+
+// CHECK-LABEL: @shared_by_three_steps
+// CHECK-NEXT: %[[X:.*]] = "tfl.concatenation"(%a, %b, %c)
+// CHECK-NEXT: %[[DY:.*]] = "tfl.concatenation"(%b, %c, %a)
+// CHECK-NEXT: %[[ALL:.*]] = "tfl.batch_matmul"(%[[X]], %[[DY]])
+// CHECK-NEXT: return %[[ALL]]
+func.func @shared_by_three_steps(%a: tensor<2x4xf32>, %b: tensor<2x4xf32>, %c: tensor<2x4xf32>) -> tensor<4x4xf32> {
+  %0 = "tf.MatMul"(%a, %b) <{transpose_a = true}> : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<4x4xf32>
+  %1 = "tf.MatMul"(%b, %c) <{transpose_a = true}> : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<4x4xf32>
+  %2 = "tf.MatMul"(%c, %a) <{transpose_a = true}> : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<4x4xf32>
+  %3 = "tf.AddN"(%0, %1, %2) : (tensor<4x4xf32>, tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  return %3 : tensor<4x4xf32>
+}
