@@ -4,7 +4,7 @@ The new entry function takes the old arguments, then one upstream gradient for e
 float result. It returns a gradient for each float argument.
 
 example:
-  gradlower grad model.mlir --wrt weights bias -o backward.mlir
+  gradlower grad forward.mlir --wrt w -o backward.mlir
 """
 
 from __future__ import annotations
