@@ -25,3 +25,8 @@ func.func @random_streams() {
   %b = "tfl.random_standard_normal"(%shape) <{seed = 1, seed2 = 3}> : (tensor<2xi32>) -> tensor<2x3xf32>
   return
 }
+
+func.func @large_select(%condition: tensor<32x32xi1>, %x: tensor<32xf32>, %y: tensor<f32>) {
+  %z = "tfl.select_v2"(%condition, %x, %y) : (tensor<32x32xi1>, tensor<32xf32>, tensor<f32>) -> tensor<32x32xf32>
+  return
+}

@@ -30,6 +30,8 @@ func.func @gradients_of_a_broadcast(%x: tensor<2x1x3xf32>, %y: tensor<4x1xf32>, 
   %x_axes, %y_axes = "tf.BroadcastGradientArgs"(%x_shape, %y_shape) : (tensor<3xi32>, tensor<2xi32>) -> (tensor<?xi32>, tensor<?xi32>)
   %x_sum = "tf.Sum"(%dz, %x_axes) : (tensor<2x4x3xf32>, tensor<?xi32>) -> tensor<*xf32>
   %y_sum = "tf.Sum"(%dz, %y_axes) : (tensor<2x4x3xf32>, tensor<?xi32>) -> tensor<*xf32>
+  %x_kept = "tf.Sum"(%dz, %x_axes) <{keep_dims = true}> : (tensor<2x4x3xf32>, tensor<?xi32>) -> tensor<*xf32>
+  %y_kept = "tf.Sum"(%dz, %y_axes) <{keep_dims = true}> : (tensor<2x4x3xf32>, tensor<?xi32>) -> tensor<*xf32>
   %dx = "tf.Reshape"(%x_sum, %x_shape) : (tensor<*xf32>, tensor<3xi32>) -> tensor<2x1x3xf32>
   %dy = "tf.Reshape"(%y_sum, %y_shape) : (tensor<*xf32>, tensor<2xi32>) -> tensor<4x1xf32>
   return
@@ -98,5 +100,11 @@ func.func @products_of_two_steps(%x: tensor<2x3xf32>, %y: tensor<2x4xf32>, %u: t
   %first = "tf.BatchMatMulV2"(%x, %y) <{adj_x = true}> : (tensor<2x3xf32>, tensor<2x4xf32>) -> tensor<3x4xf32>
   %second = "tf.BatchMatMulV2"(%u, %v) <{adj_x = true}> : (tensor<1x3xf32>, tensor<1x4xf32>) -> tensor<3x4xf32>
   %sum = "tf.AddV2"(%first, %second) : (tensor<3x4xf32>, tensor<3x4xf32>) -> tensor<3x4xf32>
+  return
+}
+
+func.func @cast_of_sizes(%x: tensor<2x3xf32>) {
+  %sizes = "tf.Shape"(%x) : (tensor<2x3xf32>) -> tensor<2xi32>
+  %y = "tf.Cast"(%sizes) : (tensor<2xi32>) -> tensor<2xf32>
   return
 }
