@@ -30,3 +30,13 @@ func.func @large_select(%condition: tensor<32x32xi1>, %x: tensor<32xf32>, %y: te
   %z = "tfl.select_v2"(%condition, %x, %y) : (tensor<32x32xi1>, tensor<32xf32>, tensor<f32>) -> tensor<32x32xf32>
   return
 }
+
+func.func @product_and_bias(%x: tensor<3x2xf32>) {
+  %weights = "tfl.pseudo_const"() <{value = dense<[[1.0, -2.0], [0.5, 3.0]]> : tensor<2x2xf32>}> : () -> tensor<2x2xf32>
+  %bias = "tfl.pseudo_const"() <{value = dense<[0.25, -1.5]> : tensor<2xf32>}> : () -> tensor<2xf32>
+  %plain = "tfl.batch_matmul"(%x, %weights) : (tensor<3x2xf32>, tensor<2x2xf32>) -> tensor<3x2xf32>
+  %flipped = "tfl.batch_matmul"(%x, %weights) <{adj_y = true}> : (tensor<3x2xf32>, tensor<2x2xf32>) -> tensor<3x2xf32>
+  %a = "tfl.add"(%plain, %bias) : (tensor<3x2xf32>, tensor<2xf32>) -> tensor<3x2xf32>
+  %b = "tfl.add"(%flipped, %bias) : (tensor<3x2xf32>, tensor<2xf32>) -> tensor<3x2xf32>
+  return
+}
