@@ -5,7 +5,6 @@ import pytest
 
 import gradlower
 from gradlower.dialects import rows_of
-from gradlower.rules.helpers import HELPERS
 from gradlower.rules.library import _builtin_files, builtin_rules
 
 X = np.array([[1, -2, 3], [4, 5, -6]], np.float32)
@@ -108,6 +107,7 @@ def test_lazy_loading_finds_every_built_in_rule():
     assert {rule for row in rows for rule in everything.gradients(row)} == set(everything.gradients())
 
 
-def test_built_in_functions_and_helpers_have_distinct_names():
-    names = [*HELPERS, *(name for file in _builtin_files() for name in file.parsed.functions)]
-    assert [name for name in set(names) if names.count(name) > 1] == []
+def test_each_built_in_file_also_loads_whole():
+    """Only then are its rules compared: for two of one name, and for one that hides another."""
+    whole = [rule.name for file in _builtin_files() for rule in gradlower.load_rules(file.source.text)]
+    assert whole == [rule.name for rule in builtin_rules()]

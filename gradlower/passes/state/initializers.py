@@ -57,6 +57,7 @@ def add_variable(module: ModuleOp, entries: Sequence[FuncOp], name: str, value: 
 def give_zeros(module: ModuleOp, entries: Sequence[FuncOp]) -> None:
     """XNNPACK does not notice a read before the first assignment, so no variable starts without a value."""
     initialized = variables_of(initializers_of(module, entries))
+    initializer = None
     for name, variable in variables_of(reachable(module, entries)).items():
         if variable.escapes or not variable.reads or (name in initialized and initialized[name].assignments):
             continue
@@ -66,7 +67,8 @@ def give_zeros(module: ModuleOp, entries: Sequence[FuncOp]) -> None:
         held, handle = variable.held, variable.new_handle()
         zeros = constant_op(Tensor.of(np.zeros(tuple(map(int, held.dims)), held.dtype.numpy)))
         ops = [handle, zeros, assign_op(handle.results[0], zeros.results[0])]
-        _prepend(_first_initializer(module, entries), ops)
+        initializer = initializer or _first_initializer(module, entries)
+        _prepend(initializer, ops)
 
 
 def call_initializers_first(module: ModuleOp, entries: Sequence[FuncOp]) -> None:

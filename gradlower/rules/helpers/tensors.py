@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -102,7 +103,8 @@ def broadcast_shape(*shapes: list[Dim]) -> Shape:
 
 def used_once(x: SSAValue) -> bool:
     """Whether the program has one use of `x`, so that rewriting that use leaves it dead."""
-    return sum(use.operation.parent is not None for use in x.uses) == 1
+    uses = (use for use in x.uses if use.operation.parent is not None)
+    return len(list(islice(uses, 2))) == 1
 
 
 def constant(builder: Builder, numbers: Any, element: DType) -> SSAValue:
