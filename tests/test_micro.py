@@ -1,4 +1,4 @@
-"""Whole training steps on the real TFLite Micro: modes, the arena estimate, the header, dropout, the op order."""
+"""Whole steps on the real TFLite Micro: modes, the arena estimate, the header, dropout and the op order."""
 
 import re
 import shutil
@@ -144,8 +144,8 @@ def test_dropout_masks_have_the_right_statistics(tmp_path, monkeypatch, capfd):
     seeds = [[0, 0], [0, 1], [0, 2], [1, 0], [1, 1], [2**31 - 1, 65536]]
     draws = [micro.run(content, [np.int32(seed)])[0] for seed in seeds]
     for index, u in enumerate(draws):
-        assert 0 <= u.min() and u.max() < 1
-        # Single numbers and neighbouring pairs in 256 bins: chi-squared has the mean 255 and the deviation 22.6.
+        assert u.min() >= 0 and u.max() < 1
+        # Numbers, and pairs of neighbours, in 256 bins: chi-squared is 255 with a deviation of 22.6.
         for bins in (u * 256).astype(int), (u[::2] * 16).astype(int) * 16 + (u[1::2] * 16).astype(int):
             counts = np.bincount(bins, minlength=256)
             assert 155 < np.sum((counts - counts.mean()) ** 2 / counts.mean()) < 355

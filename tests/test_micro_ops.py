@@ -1,4 +1,4 @@
-"""Ops on the real TFLite Micro, against TensorFlow: every sample, then the ranks and types that Micro lacks."""
+"""Ops on the real TFLite Micro, against TensorFlow: every sample, then ranks and types that it lacks."""
 
 import micro
 import numpy as np
@@ -130,3 +130,11 @@ def test_a_bad_value_stops_the_run(function, bad):
     micro.run(content, [np.ones_like(bad)])
     with pytest.raises(RuntimeError):
         micro.run(content, [bad])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_branch_may_give_constants(sign):
+    def choose(x):
+        return tf.cond(x[0] > 0, lambda: (tf.constant([1, 2]), tf.ones(2)), lambda: (tf.cast(x, tf.int32), x))
+
+    check(choose, np.float32([3, 4]) * sign)

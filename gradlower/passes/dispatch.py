@@ -13,7 +13,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, SSAValue
 
 from gradlower.dialects import row_named
-from gradlower.dialects.dtypes import I32
+from gradlower.dialects.dtypes import I32, DType
 from gradlower.dialects.functions import (
     EXPORTED_NAMES,
     functions_of,
@@ -57,9 +57,10 @@ def dispatch_by_mode(
     builder, results = Builder(Facts(), entries[0].location), dict[int, Sequence[SSAValue]]()
     for number, entry in sorted(enumerate(entries), key=lambda numbered: _growth(numbered[1])):
         is_picked = builder.op("tf.Reshape", builder.op("tf.Equal", main.args[0], number), [])
+        zeros = [builder.value(0, dtype) for dtype in _take_zeros(entry)]
         results[number] = builder.emit(
             row_named("tf.If"),
-            [is_picked, *(main.args[index] for index in modes[number].inputs.values())],
+            [is_picked, *(main.args[index] for index in modes[number].inputs.values()), *zeros],
             {"then_branch": entry.sym_name.data, "else_branch": _idle(module, entry, options).sym_name.data},
             [Tensor.of_type(type) for type in entry.function_type.outputs],
         )
@@ -84,14 +85,30 @@ def _take_over_initializers(main: FuncOp, entries: Sequence[FuncOp]) -> None:
                 main.body.block.add_op(op)
 
 
+def _take_zeros(entry: FuncOp) -> list[DType]:
+    """Adds a scalar argument for each element type of the results, for `_idle` to repeat.
+
+    LiteRT, where `--verify` runs the file, corrupts its heap on a branch whose result is made of constants.
+    """
+    dtypes = list(dict.fromkeys(Tensor.of_type(type).dtype for type in entry.function_type.outputs))
+    names = [*input_names(entry), *(f"zero_{dtype}" for dtype in dtypes)]
+    for dtype in dtypes:
+        entry.body.block.insert_arg(Tensor(dtype, ()).type, len(entry.args))
+    entry.arg_attrs = name_attributes(distinct(names))
+    entry.update_function_type()
+    return dtypes
+
+
 def _idle(module: ModuleOp, entry: FuncOp, options: Options) -> FuncOp:
     """A function of the same type that gives zeros."""
     idle = _new_function(module, f"skip_{entry.sym_name.data}", list(entry.function_type.inputs))
     idle.sym_visibility = StringAttr("private")
     builder = Builder(Facts(), entry.location)
+    zero = {builder.facts[argument].dtype: argument for argument in idle.args}  # The last of each type.
     outputs = map(Tensor.of_type, entry.function_type.outputs)
-    zeros = [builder.op("tf.BroadcastTo", builder.value(0, x.dtype), list(x.dims)) for x in outputs]
-    _finish(idle, builder, zeros, options)
+    _finish(
+        idle, builder, [builder.op("tf.BroadcastTo", zero[x.dtype], list(x.dims)) for x in outputs], options
+    )
     return idle
 
 
