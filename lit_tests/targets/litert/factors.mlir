@@ -55,3 +55,11 @@ func.func @learning_rate(%x: tensor<2x64xf32>, %dy: tensor<2x8xf32>, %rate: tens
   %1 = "tf.Mul"(%rate, %0) : (tensor<f32>, tensor<64x8xf32>) -> tensor<64x8xf32>
   return %1 : tensor<64x8xf32>
 }
+
+// CHECK-LABEL: @plus_zero
+// CHECK-NEXT: return %x
+func.func @plus_zero(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %zero = "tf.ZerosLike"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  %0 = "tf.AddV2"(%zero, %x) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
+  return %0 : tensor<4xf32>
+}

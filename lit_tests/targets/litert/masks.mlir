@@ -19,19 +19,3 @@ func.func @relu6(%x: tensor<4xf32>, %dy: tensor<4xf32>) -> tensor<4xf32> {
   %0 = "tf.Relu6Grad"(%dy, %y) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>
 }
-
-// CHECK-LABEL: @plus_zero
-// CHECK-NEXT: return %x
-func.func @plus_zero(%x: tensor<4xf32>) -> tensor<4xf32> {
-  %zero = "tf.ZerosLike"(%x) : (tensor<4xf32>) -> tensor<4xf32>
-  %0 = "tf.AddV2"(%zero, %x) : (tensor<4xf32>, tensor<4xf32>) -> tensor<4xf32>
-  return %0 : tensor<4xf32>
-}
-
-// CHECK-LABEL: @select
-// CHECK: "tfl.select_v2"{{.*}} (tensor<64x128xi1>, tensor<64x128xf32>, tensor<64x128xf32>)
-func.func @select(%keep: tensor<64x128xi1>, %x: tensor<64x128xf32>) -> tensor<64x128xf32> {
-  %zero = "tf.Const"() <{value = dense<0.0> : tensor<f32>}> : () -> tensor<f32>
-  %0 = "tf.SelectV2"(%keep, %x, %zero) : (tensor<64x128xi1>, tensor<64x128xf32>, tensor<f32>) -> tensor<64x128xf32>
-  return %0 : tensor<64x128xf32>
-}

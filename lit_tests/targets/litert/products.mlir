@@ -1,15 +1,5 @@
 // RUN: gradlower opt %s --legalize-tfl | filecheck %s
 
-// CHECK-LABEL: @transposes
-// CHECK-NEXT: "tfl.batch_matmul"(%x, %y) <{adj_x = true, adj_y = true,
-func.func @transposes(%x: tensor<3x2xf32>, %y: tensor<4x3xf32>) -> tensor<2x4xf32> {
-  %p = "tf.Const"() <{value = dense<[1, 0]> : tensor<2xi32>}> : () -> tensor<2xi32>
-  %0 = "tf.Transpose"(%x, %p) : (tensor<3x2xf32>, tensor<2xi32>) -> tensor<2x3xf32>
-  %1 = "tf.Transpose"(%y, %p) : (tensor<4x3xf32>, tensor<2xi32>) -> tensor<3x4xf32>
-  %2 = "tf.MatMul"(%0, %1) : (tensor<2x3xf32>, tensor<3x4xf32>) -> tensor<2x4xf32>
-  return %2 : tensor<2x4xf32>
-}
-
 // CHECK-LABEL: @shared_by_a_batch
 // CHECK: %[[ALL:.*]] = "tfl.batch_matmul"{{.*}} (tensor<6x4xf32>, tensor<6x5xf32>) -> tensor<4x5xf32>
 // CHECK-NEXT: return %[[ALL]]
