@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from os import PathLike
 from pathlib import Path
 
 _EXCERPT_WIDTH = 160  # A line of IR can hold megabytes of weights.
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A terminal would act on these.
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,16 @@ class Location:
         start = max(0, self.column - _EXCERPT_WIDTH + 40)
         shown = self.line_text[start : start + _EXCERPT_WIDTH]
         cut = " ..." if len(self.line_text) > start + _EXCERPT_WIDTH else ""
-        return [shown + cut, re.sub(r"[^\t]", " ", shown[: self.column - 1 - start]) + "^"]
+        return [shown + cut, "".join(map(_blank, shown[: self.column - 1 - start])) + "^"]
+
+
+def _blank(character: str) -> str:
+    """White space as wide as a terminal shows `character`."""
+    if character == "\t":
+        return character
+    if unicodedata.combining(character):
+        return ""
+    return "  " if unicodedata.east_asian_width(character) in ("W", "F") else " "
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,7 @@ class Diagnostic:
         lines = [f"{self.location or 'gradlower'}: {self.severity}: {self.message}"]
         if self.location and self.severity != "note":
             lines += self.location.excerpt()
-        return "\n".join([*lines, *map(str, self.notes)])
+        return _CONTROL_CHARACTER.sub("\ufffd", "\n".join([*lines, *map(str, self.notes)]))
 
 
 def note(message: str, location: Location | None = None) -> Diagnostic:
@@ -91,7 +102,7 @@ class Source:
     """A named text that turns offsets into locations."""
 
     def __init__(self, text: str, name: str) -> None:
-        self.text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+        self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.name = name
 
     @classmethod

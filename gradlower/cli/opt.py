@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.cli.common import add_pass_flags, pass_options
 from gradlower.cli.expectations import unmet_expectations
-from gradlower.errors import Diagnostic, GradlowerError, Source, read_bytes
+from gradlower.errors import Diagnostic, GradlowerError, InputError, Source, read_bytes
 from gradlower.formats.files import write_atomically
 from gradlower.formats.mlir import parse_mlir, print_mlir
 from gradlower.formats.programs import is_tflite, read_program
@@ -62,6 +62,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
+    if arguments.output.endswith(".tflite"):
+        raise InputError(f"opt prints MLIR text; `gradlower compile` writes {arguments.output}")
     is_piped = arguments.file == "-"
     name = "<stdin>" if is_piped else arguments.file
     given = sys.stdin.buffer.read() if is_piped else read_bytes(name)

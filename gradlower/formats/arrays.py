@@ -7,7 +7,6 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +23,7 @@ def read_npz(path: str | PathLike[str]) -> dict[str, Array]:
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(read_bytes(path)), allow_pickle=False) as archive:
             return {name: np.asarray(array) for name, array in archive.items()}
-    except (EOFError, NotImplementedError, OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+    except (EOFError, OSError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         message = f"not an .npz file of numeric arrays ({error}); write one with numpy.savez"
         raise InputError(Diagnostic(message, Location(str(path)))) from None
 
@@ -65,15 +64,21 @@ def arguments_for(function: FuncOp, inputs: Mapping[str, ArrayLike] | Sequence[A
 
 
 def _checked(name: str, given: ArrayLike, declared: Tensor) -> Array:
+    found = "lists of uneven length"
     try:
         array: Array = np.asarray(given)
+        found = f"{array.dtype}{list(array.shape)}"
         if declared.dtype is BF16 and array.dtype == "V2":  # That is how bf16 comes back from an .npz.
             array = array.view(BF16.numpy)
-        # Python numbers have no type of their own, and byte order is no difference in type.
-        casting: Any = "equiv" if isinstance(given, np.ndarray | np.generic) else "same_kind"
-        array = array.astype(declared.dtype.numpy, casting=casting, copy=False)
+        if isinstance(given, np.ndarray | np.generic):  # Byte order is no difference in type.
+            array = array.astype(declared.dtype.numpy, casting="equiv", copy=False)
+        elif array.dtype.kind in "iu" and declared.dtype.kind == "int":
+            array = np.array(array.tolist(), declared.dtype.numpy)  # Unlike a cast, this never wraps around.
+        else:  # Python's numbers have no width of their own.
+            array = array.astype(declared.dtype.numpy, casting="same_kind")
         Tensor.of(array).merged(declared)
+    except OverflowError as error:
+        raise InputError(f"the input '{name}' must be {declared}: {error}") from None
     except (IllTyped, TypeError, ValueError):
-        found = f"{given.dtype}{list(given.shape)}" if isinstance(given, np.ndarray) else "something else"
         raise InputError(f"the input '{name}' must be {declared}, not {found}") from None
     return array

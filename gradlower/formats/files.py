@@ -14,10 +14,12 @@ def write_atomically(path: str | PathLike[str], content: bytes | bytearray) -> N
         if Path(path).exists() and not Path(path).is_file():  # /dev/null or a pipe must not be replaced.
             Path(path).write_bytes(content)
             return
-        final = Path(path).resolve()
+        final = Path(os.path.realpath(path))
         draft = final.with_name(f".gradlower-{os.getpid()}.tmp")
         try:
             draft.write_bytes(content)
+            if final.exists():
+                draft.chmod(final.stat().st_mode)
             draft.replace(final)
         finally:
             draft.unlink(missing_ok=True)
