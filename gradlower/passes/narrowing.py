@@ -28,6 +28,10 @@ def narrow_integers(module: ModuleOp, entries: Sequence[FuncOp]) -> None:
         *ops, returning = function.body.ops
         wide_outputs = [index for index, value in enumerate(returning.operands) if _is_wide(value)]
         for op in ops:
+            if op.name == "tf.Bitcast" and any(map(_is_wide, (*op.operands, *op.results))):
+                message = "i64 has only 32 bits on this target, so 'tf.Bitcast' cannot take or give it"
+                raise LoweringError(at_op(op, f"{message}; use i32"))
+        for op in ops:
             _narrow_results(op)
         for argument in function.args:
             if function not in entries:
