@@ -70,9 +70,9 @@ class Target:
     has_entropy: bool = True
     orders_for_memory: bool = False
     rereads_variables: bool = False
-    notices: dict[str, str] = field(
-        default_factory=dict
-    )  # What `compile` says if the rule of that name fires.
+    overwrites_operands: bool = False
+    # What `compile` says if the rule of that name fires.
+    notices: dict[str, str] = field(default_factory=dict)
     arena: Costs | None = None
 
     @property
