@@ -80,9 +80,11 @@ def test_a_wrong_gradient_is_refuted(text):
 
 def test_the_lowering_of_a_gradient_op_is_not_only_compared_with_itself(monkeypatch):
     lowerings = library.builtin_rules("lower")
-    (wrong,) = gradlower.load_rules("rule wrong: tf.SoftsignGrad(dy, x) => dy * 1.001 / (1 + tf.Abs(x)) ** 2")
-    (file,) = (file for file, _ in lowerings._parts if "rule softsign_grad:" in file.source.text)
-    monkeypatch.setattr(file.parsed, "rules", [wrong, *file.parsed.rules])
+    wrong_rules = gradlower.load_rules(
+        "rule wrong: tf.SoftsignGrad(dy, x) => dy * 1.001 / (1 + tf.Abs(x)) ** 2"
+    )
+    (wrong,) = wrong_rules
+    monkeypatch.setattr(lowerings, "_parts", [*wrong_rules._parts, *lowerings._parts])
     monkeypatch.setattr(lowerings, "_by_root", {})
     verdict = Checker(None, [], fast_math=False).verdict(wrong)
     assert verdict.status == "refuted"
