@@ -15,13 +15,14 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, effect_of
 from gradlower.dialects.sizes import IllTyped
-from gradlower.dialects.table import Effect
+from gradlower.dialects.table import Effect, Row
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, InputError, RuleError, note
 from gradlower.rules.builder import Builder, Settings
 from gradlower.rules.facts import Facts
 from gradlower.rules.firing import Replacement, try_rule
 from gradlower.rules.library import Rules
+from gradlower.rules.matcher import offers
 from gradlower.rules.model import Rule
 
 # The budget for one op of the input: how often its replacement may itself be replaced, and firings in all.
@@ -40,6 +41,8 @@ class Stage:
     unless: Rules = field(default_factory=Rules)
     simplifies: bool = False  # Folds constants, merges equal ops and drops dead ones.
     refines_signature: bool = False  # Lets the function's result types follow what is inferred.
+    # The ops that `unless` would take, with all that was known of them, so that no later walk asks again.
+    taken: set[Hashable] = field(default_factory=set, init=False)
 
 
 def rewrite(function: FuncOp, stage: Stage, settings: Settings, facts: Facts | None = None) -> bool:
@@ -126,12 +129,10 @@ class Walk:
         key = self._identity(op) if stage.simplifies and op.row.effect is Effect.NONE else None
         if key and (replacement := self._merged(op, key) or self._folded(op)):
             return replacement
-        fired = self._first(stage.rules, op)
-        if not fired and stage.fallback.for_op(op.row):
-            if taken := self._first(stage.unless, op):
-                taken[1].builder.discard()
-            else:
-                fired = self._first(stage.fallback, op)
+        offered = offers(op, facts)
+        fired = self._first(stage.rules, op, offered)
+        if not fired and stage.fallback.may_match(op.row) and not self._is_taken(op, offered):
+            fired = self._first(stage.fallback, op, offered)
         if fired:
             self._account(op, *fired)
             return fired[1]
@@ -139,11 +140,20 @@ class Walk:
             self._equal_ops[key] = op
         return None
 
-    def _first(self, rules: Rules, op: TableOp) -> tuple[Rule, Replacement] | None:
+    def _first(self, rules: Rules, op: TableOp, offered: set[Row | None]) -> tuple[Rule, Replacement] | None:
         for rule in rules.for_op(op.row):
-            if not isinstance(outcome := try_rule(rule, op, self._facts, self._settings), str):
-                return rule, outcome
+            if rule.pattern.needs <= offered:
+                outcome = try_rule(rule, op, self._facts, self._settings)
+                if not isinstance(outcome, str):
+                    return rule, outcome
         return None
+
+    def _is_taken(self, op: TableOp, offered: set[Row | None]) -> bool:
+        state = op, *op.operands, *(self._facts[value] for value in (*op.operands, *op.results))
+        if state not in self._stage.taken and (fired := self._first(self._stage.unless, op, offered)):
+            fired[1].builder.discard()
+            self._stage.taken.add(state)
+        return state in self._stage.taken
 
     def _identity(self, op: TableOp) -> Hashable:
         if op.name in _CONSTANTS:

@@ -7,49 +7,78 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from importlib.resources import files
 from importlib.resources.abc import Traversable
+from itertools import pairwise
 from os import PathLike
 
 from gradlower.dialects.table import Row
-from gradlower.errors import Diagnostic, RuleError, Source
-from gradlower.rules.model import Function, GradientRule, Rule, RuleFile
+from gradlower.errors import Diagnostic, Source
+from gradlower.rules.model import Function, GradientRule, Rule, RuleFile, Span
 from gradlower.rules.parser import parse_rules
 
+_DEFINITION = re.compile(r"^(?:rule|pair|gradient|fn (?P<function>\w+))\b", re.MULTILINE)
 # From the start of a rule to its first parenthesis, which is where its root ops are named.
-_RULE_HEAD = re.compile(r"^(?:rule|pair|gradient)\b[^(]*|<=>[^(]*", re.MULTILINE)
-_FUNCTION_NAME = re.compile(r"^fn (\w+)", re.MULTILINE)
+_RULE_HEAD = re.compile(r"^(?:rule|pair|gradient)\b[^(]*|<=>[^(]*")
 
 
-class _File:
-    """A rule file. Parsing every built-in one would slow start-up, so each waits for its ops."""
+class _Section:
+    """A stretch of a rule file, which is parsed when it is first needed."""
 
-    def __init__(self, source: Source, is_builtin: bool) -> None:
-        self.source = source
-        self._is_builtin = is_builtin
+    def __init__(self, span: Span) -> None:
+        self.span = span
         self._parsed: RuleFile | None = None
 
     @property
     def parsed(self) -> RuleFile:
         if self._parsed is None:
-            self._parsed = RuleFile()
+            self._parsed = RuleFile()  # Set first, because functions may call each other.
+            source, start, end = self.span
             try:
-                if self.source.name.endswith(".td"):
+                if source.name.endswith(".td"):
                     from gradlower.rules.tablegen import parse_tablegen  # It needs the built-in rules.
 
-                    parse_tablegen(self.source, self._parsed)
+                    parse_tablegen(source, self._parsed)
                 else:
-                    parse_rules(self.source, self._parsed, builtin_function)
+                    parse_rules(source, self._parsed, builtin_function, start, end)
             except RecursionError:
-                raise RuleError(
-                    Diagnostic("an expression is nested too deeply", self.source.locate(0))
-                ) from None
+                raise self.span.error("an expression is nested too deeply") from None
         return self._parsed
 
-    @cached_property
-    def _head_words(self) -> frozenset[str]:
-        return frozenset(re.findall(r"[\w.]+", " ".join(_RULE_HEAD.findall(self.source.text))))
 
-    def may_match(self, row: Row) -> bool:
-        return not self._is_builtin or not self._head_words.isdisjoint((row.name, *row.families))
+class _File:
+    """A user's file, which is one section."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    @cached_property
+    def sections(self) -> list[_Section]:
+        return [_Section(Span(self.source, 0, len(self.source.text)))]
+
+    def sections_about(self, row: Row) -> Sequence[_Section]:
+        return self.sections
+
+
+class _BuiltinFile(_File):
+    """Parsing all of these would take longer than most compilations, so each rule waits for its op."""
+
+    @cached_property
+    def sections(self) -> list[_Section]:
+        starts = [found.start() for found in _DEFINITION.finditer(self.source.text)]
+        return [_Section(Span(self.source, *ends)) for ends in pairwise([*starts, len(self.source.text)])]
+
+    @cached_property
+    def _by_head_word(self) -> dict[str, list[_Section]]:
+        index: dict[str, list[_Section]] = {}
+        for section in self.sections:
+            heads = _RULE_HEAD.findall(self.source.text[section.span.start : section.span.end])
+            for word in re.findall(r"[\w.]+", " ".join(heads)):
+                index.setdefault(word, []).append(section)
+        return index
+
+    def sections_about(self, row: Row) -> Sequence[_Section]:
+        words = self._by_head_word.keys() & {row.name, *row.families}
+        named = {section for word in words for section in self._by_head_word[word]}
+        return sorted(named, key=lambda section: section.span.start)
 
 
 class Rules:
@@ -58,12 +87,18 @@ class Rules:
     def __init__(self, parts: Sequence[tuple[_File, Callable[[Rule], bool]]] = ()) -> None:
         self._parts = parts
         self._by_root: dict[Row, list[Rule]] = {}
+        self._may_match: dict[Row, bool] = {}
 
     def __add__(self, other: Rules) -> Rules:
         return Rules([*self._parts, *other._parts])
 
     def __iter__(self) -> Iterator[Rule]:
-        return (rule for file, wanted in self._parts for rule in file.parsed.rules if wanted(rule))
+        return (rule for parsed, wanted in self._parsed() for rule in parsed.rules if wanted(rule))
+
+    def _parsed(self, row: Row | None = None) -> Iterator[tuple[RuleFile, Callable[[Rule], bool]]]:
+        for file, wanted in self._parts:
+            for section in file.sections if row is None else file.sections_about(row):
+                yield section.parsed, wanted
 
     def where(self, test: Callable[[Rule], bool]) -> Rules:
         def both(wanted: Callable[[Rule], bool]) -> Callable[[Rule], bool]:
@@ -71,20 +106,26 @@ class Rules:
 
         return Rules([(file, both(wanted)) for file, wanted in self._parts])
 
+    def may_match(self, row: Row) -> bool:
+        """False where `for_op` is sure to find nothing. This parses no rule."""
+        if row not in self._may_match:
+            self._may_match[row] = any(file.sections_about(row) for file, _ in self._parts)
+        return self._may_match[row]
+
     def for_op(self, row: Row) -> Sequence[Rule]:
         if (found := self._by_root.get(row)) is None:
-            candidates = Rules([part for part in self._parts if part[0].may_match(row)])
+            candidates = (x for parsed, wanted in self._parsed(row) for x in filter(wanted, parsed.rules))
             found = self._by_root[row] = [rule for rule in candidates if rule.pattern.row is row]
         return found
 
     def gradients(self, row: Row | None = None) -> list[GradientRule]:
         """The gradient rules of one op, or all of them."""
-        parsed = (file.parsed for file, _ in self._parts if row is None or file.may_match(row))
-        return [rule for file in parsed for rule in file.gradients if row in (None, rule.pattern.row)]
+        candidates = (rule for parsed, _ in self._parsed(row) for rule in parsed.gradients)
+        return [rule for rule in candidates if row in (None, rule.pattern.row)]
 
     @property
     def warnings(self) -> list[Diagnostic]:
-        return [warning for file, _ in self._parts for warning in file.parsed.warnings]
+        return [warning for parsed, _ in self._parsed() for warning in parsed.warnings]
 
 
 def _every(rule: Rule) -> bool:
@@ -93,10 +134,9 @@ def _every(rule: Rule) -> bool:
 
 def load_rules(*sources: str | PathLike[str]) -> Rules:
     """Reads rules from files or from text. Earlier sources win over later ones."""
-    loaded = [_File(Source.of(source), is_builtin=False) for source in sources]
-    for file in loaded:
-        file.parsed  # noqa: B018 (a fault shows now, not when the rule is first needed)
-    return Rules([(file, _every) for file in loaded])
+    rules = Rules([(_File(Source.of(source)), _every) for source in sources])
+    list(rules)  # A fault shows now, not when the rule is first needed.
+    return rules
 
 
 def _files_under(folder: Traversable, path: str) -> Iterator[_File]:
@@ -104,7 +144,7 @@ def _files_under(folder: Traversable, path: str) -> Iterator[_File]:
         if entry.is_dir():
             yield from _files_under(entry, f"{path}/{entry.name}")
         elif entry.name.endswith(".rules"):
-            yield _File(Source.decode(entry.read_bytes(), f"{path}/{entry.name}"), is_builtin=True)
+            yield _BuiltinFile(Source.decode(entry.read_bytes(), f"{path}/{entry.name}"))
 
 
 @cache
@@ -119,15 +159,24 @@ def builtin_rules(folder: str = "") -> Rules:
     return Rules([(file, _every) for file in _builtin_files() if file.source.name.startswith(prefix)])
 
 
+def is_builtin(rule: Rule) -> bool:
+    return any(rule.span.source is file.source for file in _builtin_files())
+
+
 @cache
-def _builtin_functions() -> dict[str, _File]:
-    return {name: file for file in _builtin_files() for name in _FUNCTION_NAME.findall(file.source.text)}
+def _builtin_functions() -> dict[str, _Section]:
+    return {
+        definition["function"]: section
+        for file in _builtin_files()
+        for definition, section in zip(_DEFINITION.finditer(file.source.text), file.sections, strict=True)
+        if definition["function"]
+    }
 
 
 def builtin_function(name: str) -> Function | None:
     """A `fn` of any built-in file. Every rule can call these."""
-    file = _builtin_functions().get(name)
-    return file.parsed.functions[name] if file else None
+    section = _builtin_functions().get(name)
+    return section.parsed.functions[name] if section else None
 
 
 def _is_rooted_in_tfl(rule: Rule) -> bool:

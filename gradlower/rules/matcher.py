@@ -11,7 +11,7 @@ from xdsl.ir import OpResult, SSAValue
 
 from gradlower.dialects.dtypes import ABSENT
 from gradlower.dialects.operation import TableOp
-from gradlower.dialects.table import rounded
+from gradlower.dialects.table import Row, rounded
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.verbatim import is_verbatim
 from gradlower.rules.facts import Facts
@@ -117,6 +117,17 @@ class Matcher:
                 self.mismatch = f"'{name}' is {spelt(value)}, not {spelt(required)}"
                 return False
         return self._bind(pattern.rest, rest, bound)
+
+
+def offers(op: TableOp, facts: Facts) -> set[Row | None]:
+    """Which `needs` of a pattern `op` meets. Most rules are turned away by this alone."""
+    offered: set[Row | None] = set()
+    for operand in op.operands:
+        if isinstance(producer := operand.owner, TableOp):
+            offered.add(producer.row)
+        if facts[operand].value is not None:
+            offered.add(None)
+    return offered
 
 
 def spelt(value: Any) -> str:

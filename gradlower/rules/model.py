@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from gradlower.dialects.table import Row
@@ -62,6 +63,15 @@ class OpPattern:
     rest: str | None = None  # `**rest` binds the attributes that are not mentioned.
     result: int = 0
     name: str | None = None
+
+    @cached_property
+    def needs(self) -> frozenset[Row | None]:
+        """The ops that operands must come from, and None if one must be known at compile time."""
+        return frozenset(
+            operand.row if isinstance(operand, OpPattern) else None
+            for operand in self.operands
+            if not isinstance(operand, Bind | BindRun) and operand != Equals(None)
+        )
 
 
 Pattern: TypeAlias = Bind | BindConstant | BindRun | Equals | OpPattern

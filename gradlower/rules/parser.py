@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from lark import Lark, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, TextSlice, UnexpectedCharacters, UnexpectedToken
 
 from gradlower.dialects import rows_of
 from gradlower.dialects.table import Row
@@ -37,15 +37,15 @@ def load_grammar(path: Path) -> Lark:
     return Lark(path.read_text("utf-8"), parser="lalr", propagate_positions=True, cache=str(table))
 
 
-def parse_tree(grammar: Lark, source: Source) -> Node:
+def parse_tree(grammar: Lark, source: Source, start: int = 0, end: int | None = None) -> Node:
     try:
-        return grammar.parse(source.text)
+        return grammar.parse(TextSlice(source.text, start, end or len(source.text)))
     except UnexpectedCharacters as error:
         message, offset = f"unexpected character {error.char!r}", error.pos_in_stream
     except UnexpectedToken as error:
         at_end = error.token.type == "$END"
         message = "the file ends too early" if at_end else f"unexpected '{error.token}'"
-        offset = len(source.text.rstrip()) if at_end else error.token.start_pos
+        offset = len(source.text[:end].rstrip()) if at_end else error.token.start_pos
         expected = sorted(
             _TOKEN_NAMES.get(x) or f"'{grammar.get_terminal(x).pattern.value}'" for x in error.expected
         )
@@ -56,9 +56,15 @@ def parse_tree(grammar: Lark, source: Source) -> Node:
     raise RuleError(Diagnostic(message, source.locate(offset or 0)))
 
 
-def parse_rules(source: Source, parsed: RuleFile, shared: Callable[[str], Function | None]) -> None:
+def parse_rules(
+    source: Source,
+    parsed: RuleFile,
+    shared: Callable[[str], Function | None],
+    start: int = 0,
+    end: int | None = None,
+) -> None:
     """Fills `parsed`. `shared` finds the functions of other files, which may in turn ask for this file's."""
-    items = parse_tree(load_grammar(_GRAMMAR), source).children
+    items = parse_tree(load_grammar(_GRAMMAR), source, start, end).children
     resolver = Resolver(source, lambda name: parsed.functions.get(name) or shared(name))
     functions = [item for item in items if item.data == "function"]
     for name, parameters, _, _ in (item.children for item in functions):
