@@ -51,15 +51,20 @@ class Compiled:
     notices: list[str]
 
     def tflite(self) -> bytes:
+        return bytes(self._flatbuffer())
+
+    def _flatbuffer(self) -> bytearray:
         from gradlower.formats.tflite_writer import write_tflite  # LiteRT's schema is slow to import.
 
         return write_tflite(self.module, self.entries, target_named(self.target))
 
     def write(self, output: str | PathLike[str] | None) -> bytes:
-        is_ir = output is not None and Path(output).suffix == ".mlir"
-        content = print_mlir(self.module).encode() if is_ir else self.tflite()
-        if output is not None:
-            write_atomically(output, content)
+        return self.tflite() if output is None else bytes(self.save(output))
+
+    def save(self, output: str | PathLike[str]) -> bytes | bytearray:
+        """What was written, without the copy of the weights that `bytes` would cost."""
+        content = print_mlir(self.module).encode() if Path(output).suffix == ".mlir" else self._flatbuffer()
+        write_atomically(output, content)
         return content
 
 

@@ -69,7 +69,7 @@ def appended_files(content: bytes) -> dict[str, bytes]:
         raise IllTyped(f"its appended archive is damaged ({error})") from None
 
 
-def with_appended_files(content: bytes, files: Mapping[str, bytes]) -> bytes:
+def with_appended_files(content: bytearray, files: Mapping[str, bytes]) -> bytearray:
     """An archive's offsets count from the start of the file, so it is written anew."""
     if not files:
         return content
@@ -78,4 +78,4 @@ def with_appended_files(content: bytes, files: Mapping[str, bytes]) -> bytes:
     with zipfile.ZipFile(whole, "w") as archive:
         for name, data in files.items():
             archive.writestr(zipfile.ZipInfo(name), data)
-    return whole.getvalue()
+    return bytearray(whole.getbuffer())

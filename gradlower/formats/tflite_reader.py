@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -79,7 +78,7 @@ class _ModelReader:
         if not self._subgraphs:
             raise IllTyped("it has no subgraph")
         self.states_ranks = any(x.hasRank for subgraph in self._subgraphs for x in subgraph.tensors or ())
-        self.buffer = cache(self._buffer)
+        self._buffers: dict[int, bytes] = {0: b""}
         self._taken: set[str] = set()
         self._callees: dict[int, str] = {}
         self._pending: list[int] = []
@@ -129,11 +128,11 @@ class _ModelReader:
         self._taken.add(name)
         return name
 
-    def _buffer(self, index: int) -> bytes:
-        if index == 0:
-            return b""
-        buffer = item(self.model.buffers, index, "buffer")
-        return stored_bytes(self.content, buffer.data, buffer.offset, buffer.size)
+    def buffer(self, index: int) -> bytes:
+        if index not in self._buffers:
+            buffer = item(self.model.buffers, index, "buffer")
+            self._buffers[index] = stored_bytes(self.content, buffer.data, buffer.offset, buffer.size)
+        return self._buffers[index]
 
     def _attributes(self) -> dict[str, Attribute]:
         with _about("its metadata"):

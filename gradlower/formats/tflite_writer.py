@@ -31,7 +31,7 @@ _MAX_FILE_BYTES = (1 << 31) - (1 << 24)  # A flatbuffer's offsets are 32-bit; th
 _BYTES_PER_TENSOR = 256  # With the op that makes it. A builder that runs out of room copies all the weights.
 
 
-def write_tflite(module: ModuleOp, entries: Sequence[FuncOp], target: Target) -> bytes:
+def write_tflite(module: ModuleOp, entries: Sequence[FuncOp], target: Target) -> bytearray:
     """Each entry becomes a signature, and the first one subgraph 0."""
     try:
         content = _packed(_ModelWriter(reachable(module, entries), target).model(module, entries))
@@ -40,7 +40,7 @@ def write_tflite(module: ModuleOp, entries: Sequence[FuncOp], target: Target) ->
         raise LoweringError(at_op(module, f"a .tflite file cannot hold this program: {error}")) from None
 
 
-def _packed(model: Any) -> bytes:
+def _packed(model: Any) -> bytearray:
     weight_bytes = sum(len(buffer.content) + 2 * _BUFFER_ALIGNMENT for buffer in model.buffers)
     if weight_bytes > _MAX_FILE_BYTES:
         raise LoweringError(
@@ -49,7 +49,9 @@ def _packed(model: Any) -> bytes:
     graph_bytes = sum(len(subgraph.tensors) + 4 for subgraph in model.subgraphs) * _BYTES_PER_TENSOR
     builder = flatbuffers.Builder(min(weight_bytes + graph_bytes, flatbuffers.Builder.MAX_BUFFER_SIZE))
     builder.Finish(model.Pack(builder), file_identifier=TFLITE_IDENTIFIER)
-    return bytes(memoryview(builder.Bytes)[builder.Head() :])
+    content: bytearray = builder.Bytes
+    del content[: builder.Head()]  # In place, where `Output` would copy the weights.
+    return content
 
 
 class _AlignedBuffer:
