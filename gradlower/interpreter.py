@@ -13,7 +13,7 @@ from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import functions_of
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, create_op, op_name
-from gradlower.dialects.sizes import IllTyped
+from gradlower.dialects.sizes import IllTyped, product
 from gradlower.dialects.table import KERNEL_FAULTS, rounded
 from gradlower.dialects.tensor import MAX_RANK, Tensor
 from gradlower.errors import InputError, LoweringError
@@ -23,6 +23,7 @@ from gradlower.rules.facts import Facts
 from gradlower.rules.library import Rules, builtin_rules, raising_rules
 
 _MAX_CALL_DEPTH = 64
+_MAX_TENSOR_BYTES = 1 << 31
 
 
 class Interpreter:
@@ -65,6 +66,8 @@ class Interpreter:
                 values.update(zip(op.results, self._execute(op, operands), strict=True))
             except KERNEL_FAULTS as fault:
                 raise InputError(at_op(op, f"'{op_name(op)}' fails on these inputs: {fault}")) from None
+            except MemoryError:
+                raise InputError(at_op(op, f"'{op_name(op)}' needs more memory than there is")) from None
         raise IllTyped("a function must end with a return")
 
     def _execute(self, op: Operation, operands: list[Array]) -> list[Array]:
@@ -74,13 +77,14 @@ class Interpreter:
             raise LoweringError(at_op(op, f"cannot run '{op_name(op)}': gradlower does not know this op"))
         if op.name == "tfl.no_value":  # Raising drops the operand, so nothing reads this.
             return [np.empty(0)]
+        declared = [Tensor.of_type(result.type) for result in op.results]
+        _check_sizes(op, declared)
         if op.row.kernel is None:
             return self._run(self._expansion(op, operands), operands)
         arrays = op.row.evaluate(operands, op.attrs, self)
-        return [
-            rounded(x, Tensor.of_type(result.type).dtype)
-            for x, result in zip(arrays, op.results, strict=True)
-        ]
+        # A broadcast takes no memory until it is read, so it can come out at any size.
+        _check_sizes(op, [Tensor(tensor.dtype, x.shape) for x, tensor in zip(arrays, declared, strict=True)])
+        return [rounded(x, tensor.dtype) for x, tensor in zip(arrays, declared, strict=True)]
 
     def _expansion(self, op: TableOp, operands: list[Array]) -> Block:
         """`op` lowered for operands of these shapes, with those that could be axes or sizes as constants."""
@@ -102,3 +106,12 @@ class Interpreter:
             notes = reasons(root, self._meanings, self._settings, facts)
             raise LoweringError(at_op(op, f"cannot run '{op.name}': no rule gives its meaning here", notes))
         return block
+
+
+def _check_sizes(op: TableOp, results: Sequence[Tensor]) -> None:
+    for tensor in results:
+        if tensor.is_static and product(tensor.dims) * tensor.dtype.numpy.itemsize > _MAX_TENSOR_BYTES:
+            message = (
+                f"'{op.name}' gives a {tensor}, and a tensor may take {_MAX_TENSOR_BYTES >> 30} GB when run"
+            )
+            raise InputError(at_op(op, message))

@@ -60,6 +60,8 @@ def main(words: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
     except MemoryError:
         print("gradlower: error: out of memory", file=sys.stderr)
+    except RecursionError:
+        print("gradlower: error: the input is nested too deeply", file=sys.stderr)
     except BrokenPipeError:  # As in `gradlower opt | head`. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:

@@ -14,12 +14,13 @@ from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.table import rounded
 from gradlower.dialects.tensor import Tensor
 
-MAX_SPLAT_BYTES = 1 << 28
+MAX_SPLAT_BYTES = 1 << 29  # For all the constants of a file that are written as one element.
 _MAX_LISTED_ELEMENTS = 100
 _ELEMENT = re.compile(r"\([^()]*\)|[^\s,\[\]]+")
 
 
-def parse_dense(text: str, dtype: DType, shape: tuple[int, ...]) -> Tensor:
+def parse_dense(text: str, dtype: DType, shape: tuple[int, ...], room: int = MAX_SPLAT_BYTES) -> Tensor:
+    """`room` is how many bytes a splat may still fill."""
     count, text = math.prod(shape), text.strip()
     if text.startswith('"0x'):
         content = bytes.fromhex(text[3:-1])
@@ -35,9 +36,9 @@ def parse_dense(text: str, dtype: DType, shape: tuple[int, ...]) -> Tensor:
             raise IllTyped("expected one element, or a list in brackets")
         content = _numbers(elements, dtype).tobytes()
     if len(content) == dtype.numpy.itemsize and count != 1:
-        if len(content) * count > MAX_SPLAT_BYTES:
+        if len(content) * count > room:
             raise IllTyped(
-                f"a constant written as one element may fill {MAX_SPLAT_BYTES >> 20} MB; use tf.Fill"
+                f"constants written as one element may fill {MAX_SPLAT_BYTES >> 20} MB in all; use tf.Fill"
             )
         content *= count
     return constant_of_bytes(dtype, shape, content)

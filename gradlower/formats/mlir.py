@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
 )
 from xdsl.dialects.func import Func
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue, TypeAttribute
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
@@ -31,9 +31,12 @@ from gradlower.dialects.locations import Locator
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, InputError, Source
-from gradlower.formats.dense import dense_text, parse_dense
+from gradlower.formats.dense import MAX_SPLAT_BYTES, dense_text, parse_dense
 
+_MAX_ALIAS_DEPTH = 150
+_ALIAS = re.compile(r"[#!][\w$.]+")
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.]+)\s*=\s*(?=loc\()", re.MULTILINE)
+_PLAIN_TENSOR_TYPE = re.compile(r"tensor<[\w?*]+>")
 _DENSE_BODY = re.compile(r'<((?:"[^"\\]*+(?:\\.[^"\\]*+)*+"|[^">]++)*+)>')
 
 
@@ -55,6 +58,9 @@ class _Parser(Parser):
         self._locator = Locator(source)
         self._first_uses: dict[str, int] = {}
         self._alias_offsets = {match[1]: match.end() for match in _LOCATION_ALIAS.finditer(source.text)}
+        self._tensor_types: dict[str, TypeAttribute | None] = {}
+        self._alias_depths: dict[str, int] = {}
+        self._splat_room = MAX_SPLAT_BYTES
 
     def parse_operation(self) -> Operation:
         here = self._locator.at(self.pos)
@@ -65,7 +71,7 @@ class _Parser(Parser):
         )
         return op
 
-    def resolve_operand(self, operand: UnresolvedOperand, type: Attribute) -> SSAValue:
+    def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> SSAValue[Any]:
         if operand.operand_name not in self.ssa_values:
             self._first_uses.setdefault(operand.operand_name, operand.span.start)
         return super().resolve_operand(operand, type)
@@ -78,6 +84,16 @@ class _Parser(Parser):
                 raise
         name = next(iter(self.forward_ssa_references))  # xDSL blames the end of the file.
         self.raise_error(f"'%{name}' is not defined", self._first_uses.get(name, self.pos))
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        """Types are over half of a program's text, and few of them differ."""
+        if not (spelling := _PLAIN_TENSOR_TYPE.match(self._locator.source.text, self.pos)):
+            return super().parse_optional_type()
+        if spelling[0] in self._tensor_types:
+            self._resume_from(spelling.end())
+        else:
+            self._tensor_types[spelling[0]] = super().parse_optional_type()
+        return self._tensor_types[spelling[0]]
 
     def parse_optional_str_literal(self) -> str | None:
         # MLIR escapes every byte past ASCII, and xDSL takes any such string for binary data.
@@ -97,8 +113,14 @@ class _Parser(Parser):
         return super()._parse_location()
 
     def _parse_alias_def(self) -> None:
-        self.attribute_aliases.pop(self._current_token.text, None)  # It may have been read ahead.
+        name, start = self._current_token.text, self.pos
+        self.attribute_aliases.pop(name, None)  # It may have been read ahead.
         super()._parse_alias_def()  # type: ignore[no-untyped-call]
+        # Aliases nest without recursion here, but whatever reads them later would run out of stack.
+        inner = _ALIAS.findall(self._locator.source.text, start, self.pos)
+        self._alias_depths[name] = 1 + max((self._alias_depths.get(x, 0) for x in inner), default=0)
+        if self._alias_depths[name] > _MAX_ALIAS_DEPTH:
+            self.raise_error(f"aliases are nested too deeply: the limit is {_MAX_ALIAS_DEPTH}", start)
 
     def _parse_builtin_dense_attr(self) -> Any:
         start = self.pos
@@ -113,9 +135,12 @@ class _Parser(Parser):
         if not declared.is_static:
             self.raise_error("a dense literal needs a static shape", start)
         try:
-            return encode_dense(parse_dense(body[1], declared.dtype, tuple(map(int, declared.dims))))
+            constant = parse_dense(body[1], declared.dtype, tuple(map(int, declared.dims)), self._splat_room)
         except (IllTyped, OverflowError, ValueError) as error:
             self.raise_error(f"bad dense literal: {error}", start)
+        if body.end() - start < constant.array.size:
+            self._splat_room -= constant.array.nbytes
+        return encode_dense(constant)
 
 
 def parse_mlir(source: Source, allow_empty: bool = False) -> ModuleOp:

@@ -19,6 +19,7 @@ from gradlower.dialects.operation import TableOp, create_op
 from gradlower.dialects.sizes import IllTyped, Size, Unknown
 from gradlower.dialects.table import Attributes, Effect, Row, rounded
 from gradlower.dialects.tensor import Tensor
+from gradlower.rules.budget import MAX_OPS
 from gradlower.rules.facts import Facts
 from gradlower.rules.model import Rule
 
@@ -81,6 +82,8 @@ class Builder:
     def _create(
         self, row: Row, operands: Sequence[SSAValue], attributes: Attributes, results: Sequence[Tensor]
     ) -> Sequence[SSAValue]:
+        if len(self.ops) == MAX_OPS:
+            raise IllTyped(f"is past the {MAX_OPS} ops that one rule may build")
         op = create_op(row, operands, attributes, [result.type for result in results], self.location)
         self.ops.append(op)
         self.facts.record(op, results)

@@ -17,6 +17,7 @@ from gradlower.dialects.table import Attributes, Row
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import RuleError, plural
 from gradlower.rules import model
+from gradlower.rules.budget import Budget, times
 from gradlower.rules.builder import TENSOR_OPERATORS, Builder
 from gradlower.rules.facts import Facts
 from gradlower.rules.helpers import as_lists
@@ -27,7 +28,7 @@ from gradlower.rules.model import Expr, Function, Rule
 _PLAIN_OPERATORS: dict[tuple[str, int], Callable[..., Any]] = {
     ("+", 2): operator.add,
     ("-", 2): operator.sub,
-    ("*", 2): operator.mul,
+    ("*", 2): times,
     ("/", 2): operator.truediv,
     ("//", 2): operator.floordiv,
     ("@", 2): operator.matmul,
@@ -61,6 +62,7 @@ class Evaluator:
         self._builder = builder
         self._checks_builtins = checks_builtins
         self._depth = 0
+        self._budget = Budget()
 
     def replacement(self, rule: Rule, op: TableOp, bound: Bindings) -> list[SSAValue]:
         """The values that `rule` puts in place of the results of `op`. Raises Declined."""
@@ -109,11 +111,14 @@ class Evaluator:
         if type(expr) is model.Literal:
             return expr.value
         try:
-            return self._compound(expr, bound, expected)
+            self._budget.hold(value := self._compound(expr, bound, expected))
+            return value
         except Unknown as unknown:
             raise Declined(f"{unknown} (in `{expr.span.text}`)") from None
         except (ArithmeticError, AttributeError, IllTyped, LookupError, TypeError, ValueError) as error:
             raise expr.span.error(str(error)) from None
+        except RecursionError:
+            raise expr.span.error("expressions and calls are nested too deeply") from None
 
     def _compound(self, expr: Expr, bound: Bindings, expected: Expected) -> Any:
         match expr:
@@ -158,7 +163,8 @@ class Evaluator:
                 yield self.evaluate(expr.item, bound)
             return
         (names, items), *inner = loops
-        for item in self.evaluate(items, bound):
+        self._budget.take_steps(len(turns := self.evaluate(items, bound)))
+        for item in turns:
             _unpack(names, item, items, bound)
             yield from self._comprehension(expr, inner, bound)
 
@@ -196,6 +202,7 @@ class Evaluator:
             raise call.span.error(f"calls of '{call.callee.name}' nest more than {_MAX_CALL_DEPTH} deep")
         local = dict(zip(call.callee.parameters, arguments, strict=True))
         assert call.callee.body
+        self._budget.take_steps(1)
         self._depth += 1
         try:
             self.run_clauses(call.callee.clauses, local)

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
+from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import Dim, Size
 from gradlower.dialects.tensor import Tensor
+from gradlower.errors import InputError
+
+# For a function's constants together, beyond twice those that it came with.
+MAX_CONSTANT_GROWTH = 1 << 30
 
 
 class Facts:
@@ -19,7 +25,9 @@ class Facts:
         self._tensors: dict[SSAValue, Tensor] = {}
         self._inferred_from: dict[Operation, list[Tensor]] = {}
         # The values so far from which each unknown size can be read at run time, with the axis.
-        self._witnesses: dict[Size, list[tuple[SSAValue, int]]] = {}
+        self._witnesses: dict[Size, deque[tuple[SSAValue, int]]] = {}
+        self._constant_bytes: dict[Operation, int] = {}
+        self._room = MAX_CONSTANT_GROWTH
 
     def __getitem__(self, value: SSAValue) -> Tensor:
         if (tensor := self._tensors.get(value)) is None:
@@ -34,13 +42,28 @@ class Facts:
         """Works out the results of `op`, unless its operands are as they were. Raises IllTyped."""
         operands = [self[operand] for operand in op.operands]
         if self._inferred_from.get(op) != operands:
-            self.record(op, op.with_declared(op.row.infer(operands, op.attrs)))
+            results = op.with_declared(op.row.infer(operands, op.attrs))
+            if not operands and op not in self._inferred_from:
+                self._room += 2 * _bytes_of(results)
+            self.record(op, results)
 
     def record(self, op: Operation, results: Sequence[Tensor]) -> None:
         self._inferred_from[op] = [self[operand] for operand in op.operands]
         for result, tensor in zip(op.results, results, strict=True):
             earlier = self._tensors.get(result)
             self._tensors[result] = tensor if earlier is None else self.joined(earlier, tensor)
+        if size := _bytes_of(results):
+            self._hold_constants(op, size)
+
+    def _hold_constants(self, op: Operation, size: int) -> None:
+        self._room -= size - self._constant_bytes.get(op, 0)
+        self._constant_bytes[op] = size
+        if self._room < 0:
+            message = (
+                f"folding and rules may add {MAX_CONSTANT_GROWTH >> 20} MB of constants to a function, and "
+                f"'{op.name}' goes past that; compute such large values from an input or a variable"
+            )
+            raise InputError(at_op(op, message))
 
     def joined(self, earlier: Tensor, later: Tensor) -> Tensor:
         """Two descriptions of one value. An earlier unknown size stays if other values share it."""
@@ -58,6 +81,7 @@ class Facts:
 
     def forget(self, op: Operation) -> None:
         self._inferred_from.pop(op, None)
+        self._room += self._constant_bytes.pop(op, 0)
         for result in op.results:
             self._tensors.pop(result, None)
 
@@ -70,16 +94,23 @@ class Facts:
         for value in values:
             for axis, size in enumerate(self[value].shape or ()):
                 if isinstance(size, Size):
-                    self._witnesses.setdefault(size, []).append((value, axis))
+                    self._witnesses.setdefault(size, deque()).append((value, axis))
 
     def witness(self, size: Size) -> tuple[SSAValue, int] | None:
         """The earliest value still in the program that has an axis of this size."""
-        for value, axis in self._witnesses.get(size, ()):
+        candidates = self._witnesses.get(size)
+        while candidates:
+            value, axis = candidates[0]
             if not isinstance(value, OpResult) or value.op.parent is not None:
                 return value, axis
+            candidates.popleft()
         return None
 
     def _is_witnessed(self, size: Dim) -> bool:
         if isinstance(size, int):
             return False
         return size in self._witnesses or all(Size(1, (atom,)) in self._witnesses for atom in size.atoms)
+
+
+def _bytes_of(tensors: Sequence[Tensor]) -> int:
+    return sum(tensor.value.nbytes for tensor in tensors if tensor.value is not None)

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
-from gradlower.dialects.locations import location_of
+from gradlower.dialects.locations import at_op, location_of
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import IllTyped
-from gradlower.errors import RuleError, note, plural
+from gradlower.errors import Diagnostic, RuleError, note, plural
 from gradlower.rules.builder import Builder, Settings
 from gradlower.rules.evaluator import Declined, Evaluator, literal_dtype
 from gradlower.rules.facts import Facts
+from gradlower.rules.library import is_builtin
 from gradlower.rules.matcher import Matcher
 from gradlower.rules.model import Rule
 
@@ -41,9 +42,17 @@ def try_rule(rule: Rule, op: TableOp, facts: Facts, settings: Settings) -> Repla
             reason = reason or declined.args[0]
         except RuleError as error:
             builder.discard()
-            context = note(f"while applying rule '{rule.name}' to this '{op.name}'", location_of(op))
-            raise RuleError(*(replace(d, notes=(*d.notes, context)) for d in error.diagnostics)) from None
+            raise RuleError(*(_in_context(fault, rule, op) for fault in error.diagnostics)) from None
     return reason or matcher.mismatch
+
+
+def _in_context(fault: Diagnostic, rule: Rule, op: TableOp) -> Diagnostic:
+    """Points first at what the user wrote: the op where the rule is built in, and otherwise the rule."""
+    if is_builtin(rule):
+        origin = note(f"found by rule '{rule.name}'", fault.location)
+        return at_op(op, f"'{op.name}' is ill-formed: {fault.message}", [origin, *fault.notes])
+    context = note(f"while applying rule '{rule.name}' to this '{op.name}'", location_of(op))
+    return replace(fault, notes=(*fault.notes, context))
 
 
 def _check_types(rule: Rule, op: TableOp, values: list[SSAValue], facts: Facts) -> None:
