@@ -40,7 +40,7 @@ def doublings(count):
 def test_folding_stops(monkeypatch):
     monkeypatch.setattr(facts, "MAX_CONSTANT_GROWTH", 1 << 20)
     gradlower.load(doublings(5))
-    with pytest.raises(gradlower.InputError, match="may add 1 MB of constants.*'tf.ConcatV2'"):
+    with pytest.raises(gradlower.InputError, match=r"may add 1 MB of constants.*'tf.ConcatV2'"):
         gradlower.load(doublings(40))
 
 
