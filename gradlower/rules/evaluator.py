@@ -247,10 +247,6 @@ class Evaluator:
 def infer_by_raising(op: TableOp, outer: Builder) -> list[Tensor] | None:
     """A builtin's results are those of the `tf` ops that it stands for. None if no rule raises it."""
     facts, rules = outer.facts, raising_rules().for_op(op.row)
-    counts = {len(rule.pattern.operands) for rule in rules}
-    has_run = any(isinstance(x, model.BindRun) for rule in rules for x in rule.pattern.operands)
-    if counts and not has_run and len(op.operands) not in counts:
-        raise IllTyped(f"takes {plural(max(counts), 'operand')}, not {len(op.operands)}")
     for rule in rules:
         for bound in Matcher(facts).matches(rule.pattern, op, {}):
             scratch = Builder(facts, None, literal_dtype(op, outer.facts))
@@ -262,6 +258,10 @@ def infer_by_raising(op: TableOp, outer: Builder) -> list[Tensor] | None:
                 raise IllTyped(f"is ill-typed: {error.diagnostics[0].message}") from None
             finally:
                 scratch.discard()
+    spelt_out = (rule.pattern.operands for rule in rules)
+    counts = {len(operands) for operands in spelt_out if model.BindRun not in map(type, operands)}
+    if counts and len(op.operands) not in counts:
+        raise IllTyped(f"takes {plural(max(counts), 'operand')}, not {len(op.operands)}")
     return None
 
 
