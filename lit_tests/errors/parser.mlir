@@ -25,7 +25,7 @@ func.func @f(%x: tensor<2x3xf32>, %i: tensor<2xi32>) {
 // -----
 
 func.func @f(%x: tensor<2x3xf32>, %i: tensor<2xi32>) {
-  // expected-error @+1 {{may fill 256 MB}}
+  // expected-error @+1 {{may fill 512 MB}}
   %0 = "tf.Const"() <{value = dense<1.0> : tensor<100000x100000xf32>}> : () -> tensor<100000x100000xf32>
   return
 }
