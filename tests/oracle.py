@@ -85,35 +85,36 @@ def kernel_results(row, sample):
 
 def kernel_tensors(row, sample, watch=lambda tensor: None):
     """The tensors for the sample's arrays, each shown to `watch` first, and the kernel's results."""
+    inputs = {id(x): tf.constant(x) for x in sample.operands if isinstance(x, np.ndarray)}
+    for tensor in inputs.values():
+        watch(tensor)
+    operands = [inputs.get(id(x), x) for x in sample.operands]
+    return list(filter(tf.is_tensor, operands)), call_kernel(row, operands, sample.attributes)
+
+
+def call_kernel(row, operands, attributes):
+    """Operands that are not tensors are typed as in a rule."""
     name = row.name.removeprefix("tf.")
     kernel = getattr(tf.raw_ops, name)
-    slots = row.slots(len(sample.operands))
-    data = next(
-        (
-            x
-            for x, slot in zip(sample.operands, slots, strict=True)
-            if slot.element == "T" and isinstance(x, np.ndarray)
-        ),
-        np.float32(0),
-    )
+    pairs = list(zip(operands, row.slots(len(operands)), strict=True))
+    data_type = next((x.dtype for x, slot in pairs if slot.element == "T" and tf.is_tensor(x)), tf.float32)
     groups = {slot: [] for slot in row.operands}
-    inputs = []
-    for operand, slot in zip(sample.operands, slots, strict=True):
-        if not (is_input := isinstance(operand, np.ndarray)):
-            dtype = {"T": data.dtype, "f32": np.float32}.get(slot.element, np.int32)
-            operand = np.int32(operand.shape) if isinstance(operand, ShapeOf) else np.array(operand, dtype)
-        groups[slot].append(tensor := tf.constant(operand))
-        if is_input:
-            watch(tensor)
-            inputs.append(tensor)
+    for operand, slot in pairs:
+        if not tf.is_tensor(operand):
+            dtype = {"T": data_type.as_numpy_dtype, "f32": np.float32}.get(slot.element, np.int32)
+            is_shape = isinstance(operand, ShapeOf)
+            operand = tf.constant(np.int32(operand.shape) if is_shape else np.array(operand, dtype))
+        groups[slot].append(operand)
     operands = [group if slot.repeats else group[0] for slot, group in groups.items()]
     arguments = dict(zip(inspect.signature(kernel).parameters, operands, strict=False))
-    for key, value in sample.attributes.items():
+    for key, value in attributes.items():
         arguments[PYTHON_NAMES.get(key, key)] = (
             tf.as_dtype(value.numpy) if isinstance(value, DType) else value
         )
+    if name == "EnsureShape" and arguments["shape"]:
+        arguments["shape"] = [None if size < 0 else size for size in arguments["shape"]]
     if name == "BatchMatMulV3":
-        arguments["Tout"] = data.dtype
+        arguments["Tout"] = data_type
     if name in TAKE_A_TENSOR_FOR_ITS_SHAPE:
         tensor, sizes = TAKE_A_TENSOR_FOR_ITS_SHAPE[name]
         name, arguments[sizes] = name.removesuffix("V2"), tf.shape(arguments.pop(tensor))
@@ -121,7 +122,7 @@ def kernel_tensors(row, sample, watch=lambda tensor: None):
         "Conv|Pool|BatchNorm", name
     )
     results = (run_with_channels_last if is_transposed else run_kernel)(name, arguments)
-    return inputs, tf.nest.flatten(results)
+    return tf.nest.flatten(results)
 
 
 def exported(function, *arrays, show_debug_info=False):
