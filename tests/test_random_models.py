@@ -1,0 +1,54 @@
+"""Random Keras models, by each way in, against Keras's own training steps."""
+
+import pytest
+import tensorflow as tf
+from devices import plain_devices
+from random_models import random_model
+from runtimes import assert_close
+
+import gradlower
+
+
+def as_keras(model, batch, folder):
+    return model
+
+
+def as_saved_model(model, batch, folder):
+    """As the LiteRT guide to training on a device has it."""
+    specs = [tf.TensorSpec([model.input_shape[0], *x.shape[1:]], x.dtype) for x in batch]
+    module = tf.Module()
+    module.weights = [variable.value for variable in (*model.variables, *model.optimizer.variables)]
+    train = tf.function(lambda x, y: {"loss": step(model, x, y)}, input_signature=specs, autograph=False)
+    infer = tf.function(lambda x: {"output": model(x)}, input_signature=specs[:1], autograph=False)
+    tf.saved_model.save(module, str(folder), {"train": train, "infer": infer})
+    return folder
+
+
+def as_flex_file(model, batch, folder):
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(as_saved_model(model, batch, folder)))
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
+    return converter.convert()
+
+
+def step(model, x, y):
+    with tf.GradientTape() as tape:
+        loss = model.compute_loss(x, y, model(x, training=True))
+    model.optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+    return loss
+
+
+def check_model(seed, exports, folder):
+    model, batches = random_model(seed)
+    model.optimizer.build(model.trainable_weights)
+    files = {export.__name__: gradlower.compile(export(model, batches[0], folder)) for export in exports}
+    # Inference after each step shows what the step did to the weights and the moving averages.
+    expected = [[step(model, tf.constant(x), tf.constant(y)), model(x)] for x, y in batches]
+    for name, content in files.items():
+        for device in plain_devices(content):
+            for (x, y), wanted in zip(batches, expected, strict=True):
+                assert_close([device("train", x=x, y=y)["loss"], device("infer", x=x)["output"]], wanted, name)
+
+
+@pytest.mark.parametrize(("seed", "export"), [(0, as_keras), (1, as_saved_model), (2, as_flex_file)])
+def test_random_model(seed, export, tmp_path):
+    check_model(seed, [export], tmp_path)
