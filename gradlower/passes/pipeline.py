@@ -10,6 +10,7 @@ from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, LoweringError
+from gradlower.passes.aliasing import protect_shared_buffers
 from gradlower.passes.control import resolve_control_flow
 from gradlower.passes.control.traps import TRAPS_BY_ROLE
 from gradlower.passes.inlining import inline_calls
@@ -47,6 +48,8 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
         raise LoweringError(*faults)
     _avoid_traps(module)
     for function in functions_of(module).values():
+        if target.overwrites_operands:
+            protect_shared_buffers(function)
         if target.orders_for_memory:
             order_for_memory(function)
         if target.rereads_variables:
