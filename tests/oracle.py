@@ -111,8 +111,6 @@ def call_kernel(row, operands, attributes):
         arguments[PYTHON_NAMES.get(key, key)] = (
             tf.as_dtype(value.numpy) if isinstance(value, DType) else value
         )
-    if name == "EnsureShape" and arguments["shape"]:
-        arguments["shape"] = [None if size < 0 else size for size in arguments["shape"]]
     if name == "BatchMatMulV3":
         arguments["Tout"] = data_type
     if name in TAKE_A_TENSOR_FOR_ITS_SHAPE:
@@ -130,3 +128,10 @@ def exported(function, *arrays, show_debug_info=False):
     specs = [x if isinstance(x, tf.TensorSpec) else tf.TensorSpec(x.shape, x.dtype) for x in arrays]
     concrete = tf.function(function, autograph=False).get_concrete_function(*specs)
     return tf.mlir.experimental.convert_function(concrete, show_debug_info=show_debug_info)
+
+
+def flex_file(saved_model):
+    """What TensorFlow's converter makes of a SavedModel folder."""
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(saved_model))
+    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
+    return converter.convert()

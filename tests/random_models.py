@@ -20,7 +20,10 @@ def _weighted(draw):
 
 
 def _dense(draw, x):
-    how = {"kernel_regularizer": draw.pick(None, "l2"), "kernel_constraint": draw.pick(None, None, "max_norm")}
+    how = {
+        "kernel_regularizer": draw.pick(None, "l2"),
+        "kernel_constraint": draw.pick(None, None, "max_norm"),
+    }
     return layers.Dense(draw.integer(2, 6), **_weighted(draw), **how)(x)
 
 
@@ -34,7 +37,12 @@ def _dropout(draw, x):
 
 
 def _activation(draw, x):
-    return draw.pick(layers.PReLU, layers.Softmax, layers.UnitNormalization, lambda: layers.ReLU(1.5, 0.1))()(x)
+    return draw.pick(
+        lambda: layers.PReLU("random_normal"),
+        layers.Softmax,
+        layers.UnitNormalization,
+        lambda: layers.ReLU(1.5, 0.1),
+    )()(x)
 
 
 def _branch(draw, x):
@@ -76,7 +84,9 @@ def _resize(draw, x):
 def _attention(draw, x):
     if draw.integer(0, 3) == 0:
         return draw.pick(layers.Attention, layers.AdditiveAttention)(use_scale=True)([x, x])
-    return layers.MultiHeadAttention(draw.integer(1, 2), draw.integer(2, 3))(x, x, use_causal_mask=draw.flag())
+    return layers.MultiHeadAttention(draw.integer(1, 2), draw.integer(2, 3))(
+        x, x, use_causal_mask=draw.flag()
+    )
 
 
 def _recurrent(draw, x):
@@ -97,7 +107,11 @@ def _loss(draw):
     return draw.pick(
         (losses.SparseCategoricalCrossentropy(logits), softmax, "classes"),
         (losses.CategoricalCrossentropy(logits, draw.pick(0, 0.1)), softmax, "shares"),
-        (draw.pick(losses.BinaryCrossentropy, losses.BinaryFocalCrossentropy)(from_logits=logits), sigmoid, "shares"),
+        (
+            draw.pick(losses.BinaryCrossentropy, losses.BinaryFocalCrossentropy)(from_logits=logits),
+            sigmoid,
+            "shares",
+        ),
         (draw.pick("kl_divergence", "poisson", "categorical_focal_crossentropy"), "softmax", "shares"),
         (draw.pick("mse", "mae", "huber", "log_cosh", "cosine_similarity", "squared_hinge"), None, "shares"),
     )
@@ -108,7 +122,9 @@ def _optimizer(draw):
     how = draw.pick({}, {}, {"clipnorm": 0.5}, {"global_clipnorm": 0.5}, {"weight_decay": 0.1})
     if draw.flag():
         return optimizers.SGD(0.05, draw.pick(0.0, 0.9), **how)
-    kind = draw.pick(optimizers.Adam, optimizers.AdamW, optimizers.RMSprop, optimizers.Adagrad, optimizers.Nadam)
+    kind = draw.pick(
+        optimizers.Adam, optimizers.AdamW, optimizers.RMSprop, optimizers.Adagrad, optimizers.Nadam
+    )
     return kind(0.02, epsilon=0.01, **how)
 
 
@@ -117,7 +133,11 @@ def random_model(seed):
     keras.utils.set_random_seed(seed)
     draw = Draw(seed)
     batch_size, has_tokens = draw.pick(None, None, 4, 1), draw.integer(0, 3) == 0
-    shape = draw.sizes(1, 3, 5) if has_tokens else [*draw.sizes(draw.pick(0, 1, 1, 2, 2), 3, 6), draw.integer(1, 4)]
+    shape = (
+        draw.sizes(1, 3, 5)
+        if has_tokens
+        else [*draw.sizes(draw.pick(0, 1, 1, 2, 2), 3, 6), draw.integer(1, 4)]
+    )
     x = given = keras.Input(shape, batch_size, "int32" if has_tokens else "float32")
     if has_tokens:
         x = layers.Embedding(6, 4, "random_normal", mask_zero=draw.flag())(x)

@@ -23,10 +23,11 @@ from gradlower.samples import generators
 from gradlower.samples.draw import Draw, ShapeOf
 
 LEFT_OUT = (
-    "Grad$|Grad[VG]|Gradient$(?<!StopGradient)|Backprop[F]|PerChannelGradient"  # Backward programs bring these.
+    "(?<!Stop)Grad|Backprop"  # Backward programs bring these.
     "|Complex|Real$|Imag|Bitcast|Is(Nan|Inf|Finite)|Stateless|Unique"  # No real gradient passes through.
+    "|EnsureShape"  # TensorFlow spells its unknown sizes differently.
     # TensorFlow's gradient is not the derivative: see docs/gradients.md.
-    "|FusedBatchNorm|^tf.SoftmaxCrossEntropy|TensorScatterUpdate|DynamicStitch|Cumprod|OneHot|Conv3DBackprop"
+    "|FusedBatchNorm|tf.SoftmaxCross|TensorScatterUpdate|DynamicStitch|Cumprod|OneHot|MatrixDiagV3|MaxPool3D"
 )
 TABLE_OPS = [name for name in sorted(generators()) if not re.search(LEFT_OUT, name)]
 LARGEST = 100
@@ -185,7 +186,9 @@ class Growing:
 
     def from_table(self, x):
         name, seed = self.draw.pick(*TABLE_OPS), self.draw.integer(0, 1 << 30)
-        draws = [_Following(seed, *pair, self.with_empty) for pair in zip(self.batches, x.shapes, strict=True)]
+        draws = [
+            _Following(seed, *pair, self.with_empty) for pair in zip(self.batches, x.shapes, strict=True)
+        ]
         try:
             samples = [generators()[name](draw) for draw in draws]
         except (ValueError, IndexError, ZeroDivisionError):
@@ -249,14 +252,20 @@ class Growing:
         def widened(draw, shape):
             sizes = [draw.pick(1, 3, draw.batch) for _ in range(draw.integer(0, len(shape) < 4) + len(shape))]
             new = len(sizes) - len(shape)
-            return sizes[:new] + [a if own == 1 else b for a, b, own in zip(sizes[new:], shape, x.sizes, strict=True)]
+            return sizes[:new] + [
+                a if own == 1 else b for a, b, own in zip(sizes[new:], shape, x.sizes, strict=True)
+            ]
 
         self.op("BroadcastTo", x, self.shape_of(self.each(widened, x)))
 
     def reshape(self, x):
         known = [size for size in x.sizes if size is not None]
         cut = self.draw.integer(0, len(known))
-        self.op("Reshape", x, self.draw.pick([-1, *known[cut:]], [math.prod(known[:cut]), -1], [-1, 1, *known[cut:]]))
+        self.op(
+            "Reshape",
+            x,
+            self.draw.pick([-1, *known[cut:]], [math.prod(known[:cut]), -1], [-1, 1, *known[cut:]]),
+        )
 
     def concatenate(self, x):
         axis = self.draw.pick(0, -1)
@@ -278,7 +287,17 @@ class Growing:
         else:
             self.op("BatchMatMulV2", x, y, adj_x=flip, adj_y=other_flip)
 
-    CHAINS = (*[arithmetic, product, reduce] * 2, join, scale, activate, select, transpose, broadcast, reshape, concatenate)
+    CHAINS = (
+        *[arithmetic, product, reduce] * 2,
+        join,
+        scale,
+        activate,
+        select,
+        transpose,
+        broadcast,
+        reshape,
+        concatenate,
+    )
 
     def grow(self, table_share):
         program = self.program

@@ -69,9 +69,7 @@ def test_damaged_rules():
 
 def test_a_chain_longer_than_pythons_recursion_limit_needs_no_recursion():
     chain = "".join(f'%{i + 1} = "tf.Neg"(%{i}) : (!t) -> !t\n' for i in range(3000))
-    module = gradlower.load(
-        f"!t = tensor<f32>\nfunc.func @f(%0: !t) -> !t {{\n{chain}return %3000 : !t\n}}"
-    )
+    module = gradlower.load(f"!t = tensor<f32>\nfunc.func @f(%0: !t) -> !t {{\n{chain}return %3000 : !t\n}}")
     assert gradlower.run(gradlower.lower(module, simplify=True), [2.0]) == {"output_0": 2}
 
 

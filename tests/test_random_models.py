@@ -3,6 +3,7 @@
 import pytest
 import tensorflow as tf
 from devices import plain_devices
+from oracle import flex_file
 from random_models import random_model
 from runtimes import assert_close
 
@@ -25,9 +26,7 @@ def as_saved_model(model, batch, folder):
 
 
 def as_flex_file(model, batch, folder):
-    converter = tf.lite.TFLiteConverter.from_saved_model(str(as_saved_model(model, batch, folder)))
-    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, tf.lite.OpsSet.SELECT_TF_OPS]
-    return converter.convert()
+    return flex_file(as_saved_model(model, batch, folder))
 
 
 def step(model, x, y):
@@ -46,7 +45,9 @@ def check_model(seed, exports, folder):
     for name, content in files.items():
         for device in plain_devices(content):
             for (x, y), wanted in zip(batches, expected, strict=True):
-                assert_close([device("train", x=x, y=y)["loss"], device("infer", x=x)["output"]], wanted, name)
+                assert_close(
+                    [device("train", x=x, y=y)["loss"], device("infer", x=x)["output"]], wanted, name
+                )
 
 
 @pytest.mark.parametrize(("seed", "export"), [(0, as_keras), (1, as_saved_model), (2, as_flex_file)])

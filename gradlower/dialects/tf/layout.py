@@ -51,7 +51,10 @@ def _reshaped(x: Tensor, shape: Tensor) -> Shape:
     unknown = [i for i, size in enumerate(sizes) if size == -1 or isinstance(size, Size)]
     if open_axes := [i for i in unknown if sizes[i] == -1 or (len(unknown) == 1 and isinstance(total, int))]:
         rest = product(sizes[: open_axes[0]] + sizes[open_axes[0] + 1 :])
-        sizes[open_axes[0]] = total // rest if rest != 0 else total if total == 0 else Size.fresh()
+        if rest != 0:
+            sizes[open_axes[0]] = total // rest
+        elif sizes[open_axes[0]] == -1:
+            sizes[open_axes[0]] = total if total == 0 else Size.fresh()
     if isinstance(total, int) and isinstance(wanted := product(sizes), int) and wanted != total:
         raise IllTyped(f"cannot reshape {x} to {shape.sizes}")
     return tuple(sizes)
