@@ -12,6 +12,7 @@ from runtimes import assert_close, interpreters, invoke
 
 import gradlower
 from gradlower.passes.control import loops
+from gradlower.passes.control.emitter import Emitter
 
 PROGRAMS = {f.__name__: with_gradients(f) for f in DIFFERENTIABLE} | {f.__name__: f for f in FORWARD_ONLY}
 
@@ -152,3 +153,33 @@ def test_an_update_moves_to_fit_as_on_litert(corner):
     }"""
     arguments = np.zeros((3, 3), np.float32), np.float32([[1, 2]]), np.int32(corner)
     check(gradlower.compile(text), [(arguments, list(gradlower.run(text, arguments).values()))])
+
+
+@pytest.mark.parametrize("size", [4, None])
+def test_a_write_outside_a_list_fails(size):
+    def write(x, index):
+        items = tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=tf.zeros([0], tf.int32))
+        items = tf.raw_ops.TensorListSetItem(input_handle=items, index=index, item=9.0)
+        return tf.raw_ops.TensorListStack(input_handle=items, element_shape=-1, element_dtype=tf.float32)
+
+    content = gradlower.compile(exported(write, tf.TensorSpec([size]), tf.TensorSpec([], tf.int32)))
+    x = np.zeros(4, np.float32)
+    check(content, [((x, np.int32(3)), [np.float32([0, 0, 0, 9])])])
+    for index in (-1, 4):
+        for interpreter in interpreters(content):
+            with pytest.raises(RuntimeError, match="GATHER"):
+                invoke(interpreter, (x, np.int32(index)))
+
+
+@pytest.mark.parametrize(("steps", "most_ops"), [(1000, 6000), (60, 100)])
+def test_a_loop_that_stays_is_not_unrolled_first(steps, most_ops, monkeypatch):
+    def forward(x, w):
+        return repeat(steps, lambda i, h: [layer(h, w)], x)[0]
+
+    copied, copy = [], Emitter.copy
+    monkeypatch.setattr(
+        Emitter, "copy", lambda self, op, *rest: copied.append(op.name) or copy(self, op, *rest)
+    )
+    monkeypatch.setattr(loops, "MAX_UNROLLED_OPS", most_ops)
+    assert "WHILE" in ops_of(gradlower.compile(exported(forward, *inputs(3, (1, 1)))))
+    assert 0 < copied.count("tf.Tanh") < 10

@@ -54,9 +54,14 @@ class Emitter(Builder):
             yield
         finally:
             self._scopes.pop()
-            self.facts.start_over()
-            for outer in self._scopes:
-                self.facts.passed(outer.witnesses)
+            self._recall_witnesses()
+
+    def _recall_witnesses(self) -> None:
+        """Sizes can be read only from the values that the current block sees."""
+        self.facts.start_over()
+        for scope in self._scopes:
+            scope.witnesses = [value for value in scope.witnesses if _block_of(value)]
+            self.facts.passed(scope.witnesses)
 
     @property
     def last_op(self) -> Operation | None:
@@ -67,6 +72,7 @@ class Emitter(Builder):
             op.detach()
             op.drop_all_references()
             self.count -= 1
+        self._recall_witnesses()
 
     def emit(
         self, row: Row, operands: Sequence[Any], given: Attributes, like: Sequence[Tensor] | None = None

@@ -126,7 +126,10 @@ def _with_row(emitter: Emitter, leaves: Leaves, index: Leaf, item: Leaves) -> di
         if not isinstance(buffer, SSAValue) or depth(path) > 1:
             buffer = fitted(emitter, layout, path, buffer)
         row = fitted(emitter, _row_layout(layout), path[1:], item.get(path[1:]))
-        written[path] = emitter.formula("with_row", buffer, emitter.tensor(index), row)
+        # DYNAMIC_UPDATE_SLICE would move an index that is out of range onto the nearest row.
+        rows = emitter.value(emitter.facts[buffer].dims[0], I32)
+        at = emitter.leaf(emitter.formula("checked_index", emitter.tensor(index), rows))
+        written[path] = emitter.formula("with_row", buffer, emitter.tensor(at), row)
     return written
 
 

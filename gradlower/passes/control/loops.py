@@ -37,19 +37,37 @@ Test: TypeAlias = Callable[[Sequence[Value]], Leaf]
 Step: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
 
 
-def unrolled(emitter: Emitter, values: Sequence[Value], test: Test, step: Step) -> Sequence[Value] | None:
-    """The results, or None, with nothing emitted, if the loop is too long or decides at run time."""
-    last_op, budget = emitter.last_op, emitter.count + MAX_UNROLLED_OPS
-    for steps in range(MAX_UNROLLED_STEPS + 1):
-        if (goes_on := emitter.truth(test(values))) is False:
-            return values
-        if not goes_on or steps == MAX_UNROLLED_STEPS:
-            break
-        values = step(values)
-        if emitter.count > budget:
-            break
+def unrolled(
+    emitter: Emitter, values: Sequence[Value], test: Test, steer: Step, step: Step
+) -> Sequence[Value] | None:
+    """The results, or None, with nothing emitted, if the loop is too long or decides at run time.
+
+    `steer` is the part of `step` on which the test depends.
+    """
+    last_op = emitter.last_op
+    steps = _steps_until_done(emitter, values, test, steer)
     emitter.undo_after(last_op)
-    return None
+    if steps is None:
+        return None
+    budget, costs = emitter.count + MAX_UNROLLED_OPS, list[int]()
+    for left in reversed(range(steps)):
+        count = emitter.count
+        test(values)  # For its effects.
+        values = step(values)
+        costs.append(emitter.count - count)
+        # The first step also makes what the others share, so it says little about them.
+        if emitter.count + left * min(costs[1:], default=0) > budget:
+            emitter.undo_after(last_op)
+            return None
+    test(values)
+    return values
+
+
+def _steps_until_done(emitter: Emitter, values: Sequence[Value], test: Test, step: Step) -> int | None:
+    steps = 0
+    while (goes_on := emitter.truth(test(values))) and steps < MAX_UNROLLED_STEPS:
+        values, steps = step(values), steps + 1
+    return steps if goes_on is False else None
 
 
 @dataclass

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TypeAlias
 
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
@@ -11,6 +12,8 @@ from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import TableOp, create_op
 from gradlower.passes.control.emitter import writes
 from gradlower.rules.facts import Facts
+
+_Keeps: TypeAlias = Callable[[Operation], bool]
 
 
 def prune(function: FuncOp, functions: Mapping[str, FuncOp], facts: Facts) -> None:
@@ -39,18 +42,32 @@ def _returned(function: FuncOp) -> ReturnOp:
     return returned
 
 
-def _needed(function: FuncOp, outputs: Collection[int]) -> set[int]:
-    """The arguments on which these outputs, or an effect, depend."""
+def steering(cond: FuncOp, body: FuncOp) -> tuple[list[Operation], list[SSAValue]]:
+    """The ops of a loop's body on which its condition depends, and the loop's variables after just those."""
+    carried = _carried(cond, body, [], keeps=lambda op: False)
+    live = _live(body, carried, keeps=lambda op: False)
+    pairs = zip(body.args, _returned(body).operands, strict=True)
+    following = [result if argument.index in carried else argument for argument, result in pairs]
+    return [op for op in body.body.ops if not live.isdisjoint(op.results)], following
+
+
+def _live(function: FuncOp, outputs: Collection[int], keeps: _Keeps) -> set[SSAValue]:
+    """The values on which these outputs, or the ops to keep, depend."""
     live: set[SSAValue] = {_returned(function).operands[index] for index in outputs}
     for op in reversed(list(function.body.ops)):
-        if writes(op) or not live.isdisjoint(op.results):
+        if keeps(op) or not live.isdisjoint(op.results):
             live.update(op.operands)
+    return live
+
+
+def _needed(function: FuncOp, outputs: Collection[int], keeps: _Keeps = writes) -> set[int]:
+    live = _live(function, outputs, keeps)
     return {argument.index for argument in function.args if argument in live}
 
 
-def _carried(cond: FuncOp, body: FuncOp, used: Sequence[int]) -> list[int]:
-    live = {*used, *_needed(cond, [0])}
-    while not (needed := _needed(body, live)) <= live:
+def _carried(cond: FuncOp, body: FuncOp, used: Sequence[int], keeps: _Keeps = writes) -> list[int]:
+    live = {*used, *_needed(cond, [0], keeps)}
+    while not (needed := _needed(body, live, keeps)) <= live:
         live |= needed
     return sorted(live)
 

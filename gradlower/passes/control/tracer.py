@@ -19,6 +19,7 @@ from gradlower.errors import InputError, LoweringError, note
 from gradlower.passes.control.branches import Branch, branch
 from gradlower.passes.control.emitter import Emitter
 from gradlower.passes.control.loops import RolledLoop, unrolled
+from gradlower.passes.control.pruning import steering
 from gradlower.passes.control.values import Known, Leaf, Unsupported, Value
 from gradlower.passes.control.variant_ops import VariantOp, is_variant_op
 from gradlower.passes.inlining import check_types
@@ -46,8 +47,11 @@ class Tracer:
         self.faults: list[Exception] = []
 
     def run(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
-        values: dict[SSAValue, Value] = dict(zip(block.args, arguments, strict=True))
         *ops, returned = block.ops
+        values = self._run_ops(ops, dict(zip(block.args, arguments, strict=True)))
+        return [values[operand] for operand in returned.operands]
+
+    def _run_ops(self, ops: Sequence[Operation], values: dict[SSAValue, Value]) -> dict[SSAValue, Value]:
         outer_location = self._emitter.location
         for op in ops:
             self._emitter.location = op.location
@@ -61,7 +65,7 @@ class Tracer:
                 raise _cannot_lower(op, Unsupported(error, "export the program with fixed shapes")) from None
             values.update(zip(op.results, results, strict=True))
         self._emitter.location = outer_location
-        return [values[operand] for operand in returned.operands]
+        return values
 
     def _trace(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         if op.name in _ALIASES and not any(map(self._is_unranked, operands)):
@@ -108,8 +112,14 @@ class Tracer:
                 answer = self._emitter.leaf(self._emitter.op("tf.Reshape", self._emitter.tensor(answer), []))
             return self._as_bool(answer)
 
+        steering_ops, following = steering(cond, body)
+
+        def steer(values: Sequence[Value]) -> Sequence[Value]:
+            found = self._run_ops(steering_ops, dict(zip(body.args, values, strict=True)))
+            return [found[x] for x in following]
+
         step, earlier_faults = partial(self.run, body.body.block), len(self.faults)
-        if (results := unrolled(self._emitter, values, test, step)) is not None:
+        if (results := unrolled(self._emitter, values, test, steer, step)) is not None:
             return results
         del self.faults[earlier_faults:]
         return RolledLoop(self._emitter, values, test, step, self.faults).results()
