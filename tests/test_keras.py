@@ -91,6 +91,31 @@ def test_layers_with_state_and_losses_of_their_own():
     assert_close([device("infer", x=X[:1])["output"]], [model(X[:1])])
 
 
+def test_no_gradient_flows_through_an_assignment():
+    assert_trains_like(small(optimizers.SGD(0.1), "mse", layers.SpectralNormalization(layers.Dense(3))))
+
+
+def test_a_stateful_layer_carries_its_state_to_the_next_step():
+    hidden = layers.Reshape((2, 2)), layers.SimpleRNN(3, stateful=True, name="memory")
+    device = assert_trains_like(small("sgd", "mse", *hidden, batch_size=6))
+    assert_close([device("get_weights")["memory/rnn_state"]], [hidden[1].states[0].numpy()])
+
+
+def test_labels_never_broadcast():
+    model = keras.Sequential([keras.Input((4,)), layers.Dense(1, "sigmoid", name="head")])
+    model.compile("sgd", "binary_crossentropy")
+    device = assert_trains_like(model, y=np.float32([0, 1, 1, 0, 1, 0]))
+    with pytest.raises(RuntimeError, match="RESHAPE"):
+        device("train", x=X, y=np.float32([[1]]))
+
+
+def test_input_names_are_any_text():
+    first, second = keras.Input((4,), name="größe"), keras.Input((4,), name="b c")
+    model = keras.Model([first, second], layers.Dense(2, name="head")(first - 2 * second))
+    model.compile("sgd", "mse")
+    assert_trains_like(model, [X, X[::-1]], inputs={"x_größe": X, "x_b c": X[::-1], "y": Y})
+
+
 def test_an_embedding_with_repeated_tokens():
     model = keras.Sequential([keras.Input((3,), dtype="int32"), layers.Embedding(7, 2), layers.Flatten()])
     model.add(layers.Dense(2, name="head"))
@@ -108,6 +133,7 @@ def test_several_inputs_and_outputs_go_by_their_names():
     inputs = {"x_left": X, "x_right": Y, "y_head": Y, "y_kind": kinds}
     device = assert_trains_like(model, [X, Y], [Y, kinds], inputs)
     assert set(device("infer", x_left=X, x_right=Y)) == {"output_head", "output_kind"}
+    assert not [name for name in device("get_weights") if name.endswith(("total", "count"))]
 
 
 class Subclass(keras.Model):
@@ -180,3 +206,8 @@ def test_refusals():
     model.trainable = False
     refuses(model, "no trainable weights")
     refuses(small(batch_size=3), "fixes its batch size at 3", batch_size=4)
+
+
+def test_keras_errors_come_without_terminal_codes():
+    with pytest.raises(gradlower.InputError, match=r"\n'tête' is not a valid scope name"):
+        gradlower.compile(small("sgd", "mse", layers.Dense(2, name="tête")))

@@ -152,3 +152,28 @@ def test_without_tensorflow_the_error_says_what_to_install(saved, tmp_path):
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     assert finished.returncode == 1
     assert "pip install 'gradlower[tensorflow]'" in finished.stderr
+
+
+def test_a_slot_that_only_a_fused_op_uses():
+    weight, slot = tf.Variable(X, name="weight"), tf.Variable(0 * X, name="slot")
+
+    @tf.function(input_signature=[tf.TensorSpec(X.shape)], autograph=False)
+    def train(x):
+        tf.raw_ops.ResourceApplyKerasMomentum(
+            var=weight.handle, accum=slot.handle, lr=0.1, grad=x * weight, momentum=0.9
+        )
+        return {"weight": weight.read_value()}
+
+    device = plain_devices(gradlower.compile(train, weights_io=True))[0]
+    for _ in range(2):
+        assert_close(device("train", x=X).values(), train(X).values())
+    assert_close([device("get_weights")["slot"]], [slot.numpy()])
+
+
+def test_verify_compares_with_tensorflow(saved, tmp_path, capsys):
+    command = ["compile", str(saved), "-o", str(tmp_path / "out.tflite"), "--weights-io", "--verify"]
+    assert main(command) == 0
+    assert "verified: the largest difference from TensorFlow" in capsys.readouterr().err
+    (tmp_path / "wrong.rules").write_text("rule wrong:\n    tf.ReluGrad(dy, x) => -dy\n")
+    assert main([*command, "--patterns", str(tmp_path / "wrong.rules")]) == 1
+    assert "--verify allows" in capsys.readouterr().err

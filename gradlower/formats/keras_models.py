@@ -18,40 +18,64 @@ _OWN_MODULE = "or write train and infer as the tf.functions of a tf.Module"
 def keras_signatures(model: Any, batch_size: int | None) -> Signatures:
     _check(model)
     optimizer, inputs = _built_optimizer(model), _input_specs(model, batch_size)
-    x_specs = _named("x", inputs, _names_in(inputs, getattr(model, "_inputs", None)))
+    x_specs = _named("x", keras.tree.flatten(inputs), _names_in(inputs, getattr(model, "_inputs", None)))
     outputs: Any = None  # Their specs, once `infer` is traced.
 
-    def predict(tensors: dict[str, Any], training: bool) -> tuple[Any, Any]:
-        x = keras.tree.pack_sequence_as(inputs, [tensors[name] for name in x_specs])
+    def predict(xs: Sequence[Any], training: bool) -> tuple[Any, Any]:
+        x = keras.tree.pack_sequence_as(inputs, xs)
         return x, model(x, training=training) if model._call_has_training_arg else model(x)
 
-    def infer(**tensors: Any) -> dict[str, Any]:
+    def infer(xs: Sequence[Any]) -> dict[str, Any]:
         nonlocal outputs
-        with keras.StatelessScope(collect_losses=True) as scope:
-            _, predicted = predict(tensors, training=False)
-        _commit(scope, model)
+        with _TracingScope(model):
+            _, predicted = predict(xs, training=False)
         outputs = keras.tree.map_structure(lambda y: tf.TensorSpec(y.shape, y.dtype), predicted)
         names = _names("output", _names_in(outputs, getattr(model, "_outputs", None)))
         return dict(zip(names, keras.tree.flatten(predicted), strict=True))
 
-    def train(**tensors: Any) -> dict[str, Any]:
-        y = keras.tree.pack_sequence_as(outputs, [tensors[name] for name in y_specs]) if y_specs else None
-        # A regulariser sees only the values that the scope was given.
-        penalized = [(weight, weight.value) for weight in model.trainable_weights if weight.regularizer]
-        with tf.GradientTape() as tape, keras.StatelessScope(penalized, collect_losses=True) as scope:
-            x, predicted = predict(tensors, training=True)
+    def train(xs: Sequence[Any], ys: Sequence[Any]) -> dict[str, Any]:
+        with tf.GradientTape() as tape, _TracingScope(model):
+            x, predicted = predict(xs, training=True)
+            labels = list(map(_shaped_like, keras.tree.flatten(predicted), ys))
+            y = keras.tree.pack_sequence_as(outputs, labels) if labels else None
             loss = model._compute_loss(x=x, y=y, y_pred=predicted, training=True)
             scaled = optimizer.scale_loss(loss)
-        gradients = tape.gradient(scaled, model.trainable_weights)
-        _commit(scope, model)
-        optimizer.apply(gradients, model.trainable_weights)
+        optimizer.apply(tape.gradient(scaled, model.trainable_weights), model.trainable_weights)
         return {"loss": loss}
 
-    traced_infer = tf.function(infer, autograph=False).get_concrete_function(**x_specs)
+    traced_infer = tf.function(infer, autograph=False).get_concrete_function(x_specs)
     y_specs = _label_specs(model, outputs)
-    traced_train = tf.function(train, autograph=False).get_concrete_function(**x_specs, **y_specs)
+    traced_train = tf.function(train, autograph=False).get_concrete_function(x_specs, y_specs)
     functions = {"train": traced_train, "infer": traced_infer}
     return Signatures(functions, (model, optimizer), _variable_names(model, optimizer))
+
+
+class _TracingScope(keras.StatelessScope):  # type: ignore[misc]
+    """Keeps traced losses away from the caller's model, and metrics out of the program.
+
+    Every other variable is assigned at once, as in `fit`. If an assignment waited, the gradient would
+    flow through it: spectral normalisation, for one, would train differently.
+    """
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(collect_losses=True)
+        self._model = model
+
+    def get_current_value(self, variable: Any) -> Any:
+        return self.state_mapping.get(id(variable), variable._value)
+
+    def add_update(self, update: tuple[Any, Any]) -> None:
+        variable, value = update
+        if any(variable is metric for metric in self._model.metrics_variables):  # A loss adds some late.
+            super().add_update(update)
+        else:
+            variable._direct_assign(value)
+
+
+def _shaped_like(output: Any, label: Any) -> Any:
+    """LiteRT takes an input of any shape, and labels of shape [n] would broadcast against [n, 1]."""
+    sizes = tf.shape(output)
+    return tf.reshape(label, [sizes[axis] if n is None else n for axis, n in enumerate(label.shape)])
 
 
 def _check(model: Any) -> None:
@@ -72,16 +96,6 @@ def _check(model: Any) -> None:
         raise InputError(
             f"the Keras model has its own train_step; override compute_loss instead, {_OWN_MODULE}"
         )
-
-
-def _commit(scope: Any, model: Any) -> None:
-    """Stores what the layers assigned, such as moving averages and seeds.
-
-    The scope keeps the rest, traced losses and metric updates, away from the caller's model.
-    """
-    for _, variable in _layer_variables(model):
-        if (value := scope.get_current_value(variable)) is not None:
-            variable.assign(value)
 
 
 def _built_optimizer(model: Any) -> Any:
@@ -135,15 +149,15 @@ def _names(stem: str, names: Sequence[str]) -> list[str]:
     return [stem] if len(names) == 1 else [f"{stem}_{name}" for name in names]
 
 
-def _named(stem: str, specs: Any, names: Sequence[str]) -> dict[str, Any]:
-    pairs = zip(_names(stem, names), keras.tree.flatten(specs), strict=True)
-    return {name: tf.TensorSpec(spec.shape, spec.dtype, name) for name, spec in pairs}
+def _named(stem: str, specs: Sequence[Any], names: Sequence[str]) -> list[Any]:
+    pairs = zip(_names(stem, names), specs, strict=True)
+    return [tf.TensorSpec(spec.shape, spec.dtype, name) for name, spec in pairs]
 
 
-def _label_specs(model: Any, outputs: Any) -> dict[str, Any]:
+def _label_specs(model: Any, outputs: Any) -> list[Any]:
     """Class numbers for a sparse loss; for any other, floats in the shape of the output."""
     if model.loss is None and type(model).compute_loss is keras.Model.compute_loss:
-        return {}
+        return []
     names = _names_in(outputs, getattr(model, "_outputs", None))
     if isinstance(model.loss, dict) and model.loss.keys() <= set(names):
         losses = [model.loss.get(name) for name in names]
@@ -169,7 +183,8 @@ def _layer_variables(layer: Any, prefix: str = "", seen: set[int] | None = None)
     seen = set(map(id, layer.metrics_variables)) if seen is None else seen
     for inner in layer.layers if isinstance(layer, keras.Model) else layer._layers:
         yield from _layer_variables(inner, f"{prefix}{inner.name}/", seen)
-    for variable in layer.variables:
+    is_stateful = isinstance(layer, keras.layers.RNN) and layer.stateful  # Keras does not list the states.
+    for variable in [*layer.variables, *(keras.tree.flatten(layer.states) if is_stateful else ())]:
         if id(variable) not in seen:
             seen.add(id(variable))
             yield prefix + variable.name, variable

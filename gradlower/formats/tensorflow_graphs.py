@@ -49,7 +49,7 @@ class Signatures:
 
     def variables(self) -> dict[str, Any]:
         """By their stored names, in order of first use."""
-        found = {id(v.handle): v for function in self.functions.values() for v in function.variables}
+        found = {id(v.handle): v for function in self.functions.values() for v in _variables_of(function)}
         ranks = {key: rank for rank, key in enumerate(self.names)}
         keys = sorted(found, key=lambda key: ranks.get(key, len(ranks)))
         names = distinct([self.names.get(key) or found[key].name.removesuffix(":0") for key in keys])
@@ -89,6 +89,14 @@ class Signatures:
             ops = [op for name, v in variables.items() for op in assignment(name, _constant(v, name))]
             functions.append(new_function(initializer, ops))
         return ModuleOp(functions)
+
+
+def _variables_of(concrete: Any) -> Iterator[Any]:
+    """TensorFlow does not list one whose handle only goes to a raw op, such as a fused optimiser's slot."""
+    yield from concrete.variables
+    for capture in concrete.captured_inputs:
+        if (owner := getattr(capture, "_parent_trackable", None)) and isinstance(owner(), tf.Variable):
+            yield owner()
 
 
 def _imported(concrete: Any, name: str, prefix: str) -> list[FuncOp]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from gradlower.formats.tensorflow_graphs import Signatures
 
 _LIBRARIES = ("tensorflow", "keras")
+_TERMINAL_STYLE = re.compile(r"\x1b\[\d+m")  # Keras prints part of its errors in bold.
 
 
 def needs_tensorflow(source: object) -> bool:
@@ -53,7 +55,7 @@ def read_tensorflow(source: Any, batch_size: int | None = None) -> tuple[ModuleO
         except GradlowerError:
             raise
         except Exception as error:  # Loading and tracing run the model's own code, which may raise anything.
-            reason = note(f"{type(error).__name__}: {str(error).strip()}")
+            reason = note(f"{type(error).__name__}: {_TERMINAL_STYLE.sub('', str(error)).strip()}")
             raise InputError(Diagnostic("TensorFlow cannot load or trace this", place, (reason,))) from error
         return signatures.module(str(path or type(source).__name__)), signatures
 
