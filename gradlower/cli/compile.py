@@ -84,7 +84,7 @@ def execute(arguments: Namespace) -> None:
             progress.step = "verifying"
             verdict = [verified(compiled, loaded, arguments.signature, options)]
         progress.step = "writing"
-        size = len(compiled.write(arguments.output))
+        size = len(compiled.save(arguments.output))
         for_firmware = finish_for_firmware(compiled, arguments.header)
     summary = _summary(arguments.output, size, before, compiled)
     print(*summary, *compiled.notices, *for_firmware, *verdict, sep="\n", file=sys.stderr)
