@@ -7,12 +7,11 @@ from xdsl.dialects.func import FuncOp
 
 from gradlower.dialects.functions import functions_of, input_names, reachable
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import TableOp
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, LoweringError
 from gradlower.passes.aliasing import protect_shared_buffers
 from gradlower.passes.control import resolve_control_flow
-from gradlower.passes.control.traps import TRAPS_BY_ROLE
+from gradlower.passes.control.traps import avoid_traps_everywhere
 from gradlower.passes.inlining import inline_calls
 from gradlower.passes.legality import illegal_ops
 from gradlower.passes.narrowing import narrow_integers
@@ -22,7 +21,6 @@ from gradlower.passes.rereading import reread_variables
 from gradlower.passes.rewriting import fallback_rules, legalize_function
 from gradlower.passes.scheduling import order_for_memory
 from gradlower.passes.state import lower_state
-from gradlower.passes.traps import avoid_traps
 from gradlower.targets import Target, target_named
 
 
@@ -46,7 +44,7 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
         faults += illegal_ops(function, options, facts)
     if faults:
         raise LoweringError(*faults)
-    _avoid_traps(module)
+    avoid_traps_everywhere(module, target)
     for function in functions_of(module).values():
         if target.overwrites_operands:
             protect_shared_buffers(function)
@@ -76,10 +74,3 @@ def _drop_unreachable(module: ModuleOp, entries: list[FuncOp]) -> None:
     for function in functions_of(module).values():
         if function not in needed:
             module.body.block.erase_op(function)
-
-
-def _avoid_traps(module: ModuleOp) -> None:
-    ops = [op for op in module.walk() if isinstance(op, TableOp) and op.name in ("tfl.if", "tfl.while")]
-    inner = {op.attrs[role]: avoid for op in ops for role, avoid in TRAPS_BY_ROLE.items() if role in op.attrs}
-    for name, function in functions_of(module).items():
-        inner.get(name, avoid_traps)(function)

@@ -3,17 +3,32 @@
 from __future__ import annotations
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from gradlower.dialects import row_named
-from gradlower.dialects.operation import effect_of
+from gradlower.dialects.functions import callees, functions_of
+from gradlower.dialects.operation import TableOp, effect_of
 from gradlower.dialects.table import Effect
 from gradlower.dialects.tensor import Tensor
 from gradlower.passes.traps import avoid_traps, copy_of
 from gradlower.rules.builder import Builder
 from gradlower.rules.driver import erase
 from gradlower.rules.facts import Facts
+from gradlower.targets import Target
+
+
+def avoid_traps_everywhere(module: ModuleOp, target: Target) -> None:
+    ops = [op for op in module.walk() if isinstance(op, TableOp) and op.name in ("tfl.if", "tfl.while")]
+    inner, bodies = {name for op in ops for name in callees(op)}, {op.attrs.get("body") for op in ops}
+    for name, function in functions_of(module).items():
+        if name in bodies:
+            avoid_traps_in_loop_body(function)
+        elif name in inner:
+            avoid_traps_in_branch(function, target)
+        else:
+            avoid_traps(function)
 
 
 def avoid_traps_in_loop_body(body: FuncOp) -> None:
@@ -31,7 +46,7 @@ def avoid_traps_in_loop_body(body: FuncOp) -> None:
         erase(copy)
 
 
-def avoid_traps_in_branch(branch: FuncOp) -> None:
+def avoid_traps_in_branch(branch: FuncOp, target: Target) -> None:
     """IF corrupts the heap if LiteRT has worked out a result in advance. It never does so for SELECT_V2."""
     returned = branch.get_return_op()
     assert returned
@@ -43,6 +58,9 @@ def avoid_traps_in_branch(branch: FuncOp) -> None:
             copy = builder.emit(
                 row_named("tfl.select_v2"), [always, value, value], {}, [builder.facts[value]]
             )
+            if not target.runs_unlisted_ops and target.objection(builder.ops[-1], builder.facts):
+                builder.discard()
+                continue
             builder.insert_before(returned, copy)
             returned.operands[index] = copy[0]
     _copy_filter_arguments(branch)
@@ -65,12 +83,3 @@ def _copy_filter_arguments(function: FuncOp) -> None:
     for op in function.body.ops:
         if op.name == "tfl.conv_2d" and isinstance(op.operands[1], BlockArgument):
             op.operands[1] = copy_of(op.operands[1], op)
-
-
-# By the attribute under which a builtin names the function.
-TRAPS_BY_ROLE = {
-    "body": avoid_traps_in_loop_body,
-    "cond": avoid_traps_in_branch,
-    "then_branch": avoid_traps_in_branch,
-    "else_branch": avoid_traps_in_branch,
-}
