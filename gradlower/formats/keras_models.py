@@ -59,16 +59,18 @@ class _TracingScope(keras.StatelessScope):  # type: ignore[misc]
 
     def __init__(self, model: Any) -> None:
         super().__init__(collect_losses=True)
-        self._model = model
+        self._model, self._of_layers = model, {id(variable) for _, variable in _layer_variables(model)}
+
+    def _is_metric(self, variable: Any) -> bool:
+        """Asked each time, because a loss makes its metrics when it is first called."""
+        return id(variable) not in self._of_layers and id(variable) in map(id, self._model.metrics_variables)
 
     def get_current_value(self, variable: Any) -> Any:
-        return self.state_mapping.get(id(variable), variable._value)
+        return tf.zeros(variable.shape, variable.dtype) if self._is_metric(variable) else variable._value
 
     def add_update(self, update: tuple[Any, Any]) -> None:
         variable, value = update
-        if any(variable is metric for metric in self._model.metrics_variables):  # A loss adds some late.
-            super().add_update(update)
-        else:
+        if not self._is_metric(variable):
             variable._direct_assign(value)
 
 
