@@ -22,7 +22,8 @@ WRONG = {
     "a repeated name": "tf.Sub(x, x) => x",
     "a literal": "tf.Pow(x, 3) => x * x",
     "integers": "tf.Div(x, y) if is_int(x) => tf.FloorDiv(x, y)",
-    "complex numbers": "tf.ReciprocalGrad(y, dy) => -dy * y * y",
+    "complex numbers": "tf.ReciprocalGrad(y, dy) => -conj(dy) * y * y",
+    "complex numbers alone": "tf.Conj(x) => x",
     "a NaN": "tf.SqrtGrad(y, dy) if is_float(y) => dy * 0.5 / y",
     "lost precision": "tf.Identity(x) if dtype(x) == f32 => tf.Cast(tf.Cast(x, DstT=f16), DstT=f32)",
     "an unknown size": "tf.Size(x) if rank(x) == 1 => if is_static(x) then count(x) else 2",
@@ -41,6 +42,7 @@ RIGHT = """
 rule factored: tf.SigmoidGrad(y, dy) => dy * y - dy * y * y
 rule rows: tf.BiasAddGrad(dy) if rank(dy) == 2 => tf.Sum(dy, 0)
 rule nested: tf.Exp(tf.Neg(x)) if is_float(x) => 1 / tf.Exp(x)
+rule loss: tf.SoftmaxCrossEntropyWithLogits(z, p) => -tf.Sum(p * tf.LogSoftmax(z), -1), tf.Softmax(z) - p
 gradient tf.Softplus(x) -> y with dy: x: dy * tf.Sigmoid(x)
 """
 PARTICULAR = "rule wide: tf.Neg(x) if shape(x) == [37] => x * -1"
@@ -62,7 +64,14 @@ def test_every_builtin_rule_passes_without_tensorflow():
 
 
 def test_right_rules_pass():
-    assert [verdict.status for verdict in verdicts(RIGHT)] == ["equivalent"] * 3 + ["derivative"]
+    assert [verdict.status for verdict in verdicts(RIGHT)] == ["equivalent"] * 4 + ["derivative"]
+
+
+def test_a_formula_for_real_numbers_passes_with_a_warning():
+    report = gradlower.check_rules(gradlower.load_rules("gradient tf.Exp(x) -> y with dy: x: dy * y"))
+    assert report.passed
+    assert "warning: rule 'gradient tf.Exp' holds for real numbers only" in str(report)
+    assert "complex<f32>" in str(report)
 
 
 @pytest.mark.parametrize("kind", WRONG)
@@ -79,13 +88,13 @@ def test_a_wrong_gradient_is_refuted(text):
 
 
 def test_the_lowering_of_a_gradient_op_is_not_only_compared_with_itself(monkeypatch):
-    lowerings = library.builtin_rules("lower")
     wrong_rules = gradlower.load_rules(
         "rule wrong: tf.SoftsignGrad(dy, x) => dy * 1.001 / (1 + tf.Abs(x)) ** 2"
     )
     (wrong,) = wrong_rules
-    monkeypatch.setattr(lowerings, "_parts", [*wrong_rules._parts, *lowerings._parts])
-    monkeypatch.setattr(lowerings, "_by_root", {})
+    for rules in library.builtin_rules(), library.builtin_rules("lower"):
+        monkeypatch.setattr(rules, "_parts", [*wrong_rules._parts, *rules._parts])
+        monkeypatch.setattr(rules, "_by_root", {})
     verdict = Checker(None, [], fast_math=False).verdict(wrong)
     assert verdict.status == "refuted"
     assert "is not the numerical derivative" in verdict.explanation
@@ -121,12 +130,14 @@ def test_the_command_checks_the_gradient_of_a_program(tmp_path):
     assert main(["check", "--gradients", str(program), "--patterns", str(rules)]) == 1
 
 
-def test_bad_input_is_diagnosed():
+def test_bad_input_is_diagnosed(capsys):
     with pytest.raises(gradlower.InputError, match="no rule to check"):
         verdicts("# nothing\n")
     with pytest.raises(gradlower.InputError, match="come from load_rules"):
         gradlower.check_rules("mine.rules")
     with pytest.raises(gradlower.InputError, match="known shape"):
         verdicts(PARTICULAR, examples=[EXAMPLE.replace("37", "?")])
+    assert main(["grad", "model.tflite", "-o", "model.tflite"]) == 1
+    assert "`grad` writes MLIR text" in capsys.readouterr().err
     with pytest.raises(SystemExit, match="2"):
         main(["check", "--wrt", "x"])

@@ -58,12 +58,17 @@ def load(tmp_path):
     return loaded
 
 
+def quick_checker(rules):
+    checker = Checker(rules, [], fast_math=False)
+    checker.effort = QUICK
+    return checker
+
+
 def test_each_form_gives_a_right_rule_in_order_of_benefit(load):
     rules = load(FORMS)
     names = ["Lookup", "Sub_relu", "Bias", "Loss", "TwiceTF_AddOp", "TwiceTF_AddV2Op", "Pair", "Pool"]
     assert ([rule.name for rule in rules], rules.warnings) == (names, [])
-    checker = Checker(rules, [], fast_math=False)
-    checker.effort = QUICK
+    checker = quick_checker(rules)
     assert [checker.verdict(rule).status for rule in rules] == ["equivalent"] * len(names)
 
 
@@ -73,6 +78,30 @@ def test_a_pattern_may_go_straight_to_builtins(load):
     assert "tfl.square" in gradlower.to_text(gradlower.lower(sample.program(row), rules=load(TO_BUILTINS)))
     for interpreter in interpreters(gradlower.compile(sample.program(row), rules=load(TO_BUILTINS))):
         assert_close(invoke(interpreter, [y, dy]), [dy * (1 - y * y)])
+
+
+RUNNABLE = {
+    "tf.Conv2DBackpropInput": """def P : Pat<
+      (TF_Conv2DBackpropInputOp $sizes, $w, $dy, IsIntList1XY1:$step, $_, IsSameOrValid:$padding),
+      (TFL_TransposeConvOp $sizes,
+        (TF_TransposeOp $w, (Arith_ConstantOp ConstantAttr<I32VectorElementsAttr<4>, "{2, 0, 1, 3}">)),
+        $dy, (CreateNoneValue $dy), $padding, ExtractI32At<1>:$step, ExtractI32At<2>:$step, TFL_AF_None)>;""",
+    "tf.FakeQuantWithMinMaxArgs": """def P : Pat<(TF_FakeQuantWithMinMaxArgsOp $x, $low, $high, $n, $narrow),
+      (TF_FakeQuantWithMinMaxVarsOp $x, (TF_ConstOp $low), (TF_ConstOp $high), $n, $narrow)>;""",
+    "tf.TopKV2": "def P : Pat<(TF_TopKV2Op $x, $k, $_), (TFL_TopKV2Op $x, $k)>;",
+}
+
+
+@pytest.mark.parametrize("name", RUNNABLE)
+def test_a_pattern_works_through_run_opt_and_compile(load, name):
+    rules, sample = load(RUNNABLE[name]), generators()[name](Draw(1, batch=3))
+    program = sample.program(row_named(name))
+    expected = list(gradlower.run(program, sample.inputs).values())
+    assert [verdict.passed for verdict in map(quick_checker(rules).verdict, rules)] == [True]
+    assert_close(gradlower.run(program, sample.inputs, rules=rules).values(), expected)
+    assert_close(gradlower.run(gradlower.lower(program, rules=rules), sample.inputs).values(), expected)
+    for interpreter in interpreters(gradlower.compile(program, rules=rules)):
+        assert_close(invoke(interpreter, sample.inputs), expected)
 
 
 @pytest.mark.parametrize("dtype", [F32, F64], ids=str)
@@ -95,6 +124,11 @@ def test_a_typed_constant_limits_the_pattern_to_its_type(load, dtype):
         ("def P : Pat<(TF_ConstOp $x), (Arith_ConstantOp $x)>;", "converts constants itself"),
         ("def P : Pat<(TF_NegOp $x), !if(1, (TF_AbsOp $x), ?)>;", "does not know '!if("),
         ("def P : Included<TF_NegOp>;", "does not know 'Included'"),
+        (
+            "def P : Pat<(TF_ScatterNdOp $i, $u, $s), "
+            "(TF_TensorScatterAddOp (TF_FillOp $s, (TF_ConstOp (GetScalarOfType<0> $u))), $i, $u)>;",
+            "would never stop",
+        ),
         ("class Loop : Loop; def P : Pat<(TF_NegOp Loop:$x), (TF_AbsOp $x)>;", "does not know 'Loop'"),
     ],
 )

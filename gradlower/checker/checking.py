@@ -20,7 +20,6 @@ from gradlower.checker.containers import unpacked
 from gradlower.checker.equivalence import Refuted, Runner, compare
 from gradlower.checker.fitting import has_preconditions, instances
 from gradlower.checker.instances import Draft, Instance, isolated
-from gradlower.checker.mentions import AnyRule, builds, calls_in
 from gradlower.checker.report import Status, Verdict
 from gradlower.checker.seeds import Seeds, builtin_examples
 from gradlower.checker.values import NOT_FINITE, input_sets, kinks_of, smooth_input_sets
@@ -28,12 +27,14 @@ from gradlower.dialects.table import Row
 from gradlower.errors import GradlowerError, RuleError
 from gradlower.rules.builder import Settings
 from gradlower.rules.library import Rules, builtin_rules, load_rules, raising_rules
+from gradlower.rules.mentions import AnyRule, builds, calls_in, words_in
 from gradlower.rules.model import GradientRule, Rule
 from gradlower.targets import target_named, target_names
 
 SomeRule = TypeVar("SomeRule", Rule, GradientRule)
 
 _GRADIENT_OP = re.compile(r"tf\.\w+(Grad(V\d)?|Backprop\w+)")
+_ABOUT_COMPLEX = re.compile(r"conj|complex|\bc64|\bc128|tf\.(real|imag)\b", re.IGNORECASE)
 # What TensorFlow calls the gradient of these is by design not their derivative.
 _CONVENTIONAL_GRADIENT = re.compile(r"tf\.(StopGradient|FakeQuant\w+|QuantizeAndDequantize\w*)")
 
@@ -94,6 +95,8 @@ class Checker:
         obstacles: Counter[str] = Counter()
         found, last_attempt, wanted = 0, _PATIENCE, self._instances_wanted(rule)
         failure: tuple[int, str] | None = None
+        complex_faults: list[tuple[int, str]] = []
+        has_real_case = False
         for attempt in range(_PATIENCE + _SHRINKING_ATTEMPTS):
             if attempt >= last_attempt or (found >= wanted and not failure):
                 break
@@ -104,6 +107,9 @@ class Checker:
                 try:
                     outcome = trial(instance, random)
                 except Refuted as refuted:
+                    if instance.is_complex and self._is_for_real_numbers(rule):
+                        complex_faults.append((instance.size, refuted.args[0]))
+                        continue
                     last_attempt = last_attempt if failure else attempt + _SHRINKING_ATTEMPTS
                     failure = _with_known_sizes(instance, trial, random) or (instance.size, refuted.args[0])
                     continue
@@ -111,16 +117,22 @@ class Checker:
                     obstacles[outcome if isinstance(outcome, str) else "its instances do not run"] += 1
                     continue
                 cases[outcome[0]] += outcome[1]
+                has_real_case |= not instance.is_complex
                 found += 2 if outcome[0] == "definition" else 1  # There is less to learn from those.
                 last_attempt = last_attempt if failure else self.effort.attempts
-        if failure:
+        complex_fault = min(complex_faults, default=None)
+        if failure := failure or (None if has_real_case else complex_fault):
             return Verdict.on(rule, "refuted", cases.total(), failure[1])
         if not cases:
             ((obstacle, _),) = obstacles.most_common(1)
             advice = "give a program that it applies to with --example"
             return Verdict.on(rule, "unchecked", 0, f"it never fired, mostly because {obstacle}; {advice}")
         status = min(cases, key=lambda status: status == "definition")
-        return Verdict.on(rule, status, cases[status])
+        return Verdict.on(rule, status, cases[status], complex_fault[1] if complex_fault else "")
+
+    def _is_for_real_numbers(self, rule: AnyRule) -> bool:
+        """A user's formula that says nothing of complex numbers gets a warning where they break it."""
+        return self._own is not None and not _ABOUT_COMPLEX.search(" ".join(words_in(rule)))
 
     def _instances_wanted(self, rule: AnyRule) -> int:
         """The members of a family are one text, so they share the effort."""

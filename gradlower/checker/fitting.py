@@ -12,7 +12,6 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from gradlower.checker.instances import Draft, Instance, attributes_of, isolated, result_types
-from gradlower.checker.mentions import AnyRule, literals_in, matched_rows
 from gradlower.checker.seeds import MISFITS, Seeds, Style
 from gradlower.checker.values import kinks_of
 from gradlower.dialects import row_named
@@ -20,8 +19,9 @@ from gradlower.dialects.attributes import REQUIRED, AttributeSpec, Kind
 from gradlower.dialects.dtypes import BOOL, C64, F16, F32, F64, I32, I64, Array, DType
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import IllTyped, Shape, Size
-from gradlower.dialects.table import rounded
+from gradlower.dialects.table import Row, rounded
 from gradlower.rules import model
+from gradlower.rules.mentions import AnyRule, literals_in, matched_rows
 
 _USUAL_DTYPES = (*[F32] * 12, F64, F64, C64, C64, I32, I32, I64, F16, BOOL)
 _FACTORS = (0.0, 0.01, 0.3, 0.5, 1.0, 1.7, -0.4)
@@ -120,7 +120,7 @@ class _Fitter:
             if at not in fitted:
                 shape = draft.facts[operand].shape
                 fitted[at] = self._determined(inner, None) or self._leaf(
-                    inner, operand, resized.get(shape), pattern.row.name.startswith("tfl.")
+                    inner, operand, resized.get(shape), pattern.row
                 )
         values = [fitted[at] for at in range(len(patterns))]
         op = draft.op(pattern.row, values, self._attributes(pattern, seed.op), like)
@@ -146,9 +146,9 @@ class _Fitter:
         bound = self._named.get(getattr(pattern, "name", None))
         return bound if isinstance(bound, SSAValue) else None
 
-    def _leaf(self, pattern: model.Pattern, operand: SSAValue, shape: Shape | None, in_tfl: bool) -> SSAValue:
+    def _leaf(self, pattern: model.Pattern, operand: SSAValue, shape: Shape | None, user: Row) -> SSAValue:
         draft, tensor = self.draft, self.draft.facts[operand]
-        constant = "tfl.pseudo_const" if in_tfl else "tf.Const"
+        constant = "tfl.pseudo_const" if user.name.startswith("tfl.") else "tf.Const"
         if isinstance(pattern, model.Equals):
             if pattern.value is None:
                 return draft.op(row_named("tfl.no_value"), [], {}, []).results[0]
@@ -159,7 +159,7 @@ class _Fitter:
             is_constant = isinstance(pattern, model.BindConstant) or is_input == self._chance(_RARELY)
             changed = array if shape is None or not is_input else np.resize(array, list(map(int, shape)))
             if is_constant and self._chance(_SOMETIMES if is_input or array.dtype.kind == "f" else _RARELY):
-                changed = self._special(changed, is_data=is_input or array.dtype.kind == "f")
+                changed = self._special(changed, user, is_data=is_input or array.dtype.kind == "f")
             if not is_input and array.dtype == np.int32 and self._chance(_RARELY / 2):
                 changed = changed.astype(np.int64)
             if changed is not array or is_constant == is_input:
@@ -168,12 +168,14 @@ class _Fitter:
             self._named[name] = operand
         return operand
 
-    def _special(self, array: Array, is_data: bool) -> Array:
+    def _special(self, array: Array, user: Row, is_data: bool) -> Array:
         """A constant of the kind that guards look for: one repeated number, perhaps as a scalar."""
         if not is_data:
             return np.ones_like(array)
         number = self._random.choice(self._kinks) if array.dtype.kind in "fc" else array.flat[0]
-        return np.full(self._random.choice([(), array.shape]), number, array.dtype)
+        shape = self._random.choice([(), array.shape])
+        # A loss would broadcast a scalar too, but no program gives it one.
+        return np.full(array.shape if "training" in user.families else shape, number, array.dtype)
 
     def _attributes(self, pattern: model.OpPattern, seed: TableOp) -> dict[str, Any]:
         attributes = attributes_of(seed)

@@ -48,6 +48,11 @@ class Instance:
         oddities = len(constants) + sum(not Tensor.of_type(x.type).is_static for x in self.block.args)
         return sum(array.size * (4 + abs(array.itemsize - 4)) + array.ndim for array in arrays) + oddities
 
+    @property
+    def is_complex(self) -> bool:
+        values = (*self.op.operands, *self.op.results)
+        return any(Tensor.of_type(value.type).dtype.kind == "complex" for value in values)
+
     def copy(self) -> Instance:
         blocks: dict[Block, Block] = {}
         module = self.module.clone(block_mapper=blocks)

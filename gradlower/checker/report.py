@@ -11,10 +11,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from gradlower.checker.mentions import AnyRule
 from gradlower.dialects.dtypes import Array
 from gradlower.errors import Diagnostic, Location, note, plural
 from gradlower.formats.mlir import print_mlir
+from gradlower.rules.mentions import AnyRule
 from gradlower.rules.model import Rule
 
 Status: TypeAlias = Literal["equivalent", "derivative", "definition", "unchecked", "refuted"]
@@ -33,7 +33,7 @@ class Verdict:
     location: Location
     status: Status
     cases: int
-    explanation: str = ""  # The counterexample, or why there was no case.
+    explanation: str = ""  # A counterexample (a complex one, if the rule passed), or why there was no case.
 
     @staticmethod
     def on(rule: AnyRule, status: Status, cases: int, explanation: str = "") -> Verdict:
@@ -45,6 +45,12 @@ class Verdict:
         return self.status not in ("unchecked", "refuted")
 
     def __str__(self) -> str:
+        if self.passed and self.explanation:
+            message = (
+                f"rule '{self.rule}' holds for real numbers only; guard it with `not is_complex`"
+            )
+            notes = (note(self.explanation, self.location),)
+            return str(Diagnostic(message, self.location, notes, severity="warning"))
         if self.passed:
             return f"{self.location}: {self.status}: '{self.rule}' ({plural(self.cases, 'case')})"
         message = f"rule '{self.rule}' is {'wrong' if self.status == 'refuted' else 'unchecked'}"
@@ -53,7 +59,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class CheckReport:
-    """One verdict for each rule. As text, it is the failures and a summary."""
+    """One verdict for each rule. As text, it is the failures, the warnings and a summary."""
 
     verdicts: tuple[Verdict, ...]
 
@@ -69,7 +75,7 @@ class CheckReport:
         return "\n".join([f"{plural(len(self.verdicts), 'rule')}, {cases}:", *lines])
 
     def __str__(self) -> str:
-        return "\n".join([*(str(verdict) for verdict in self.verdicts if not verdict.passed), self.summary])
+        return "\n".join([*(str(verdict) for verdict in self.verdicts if verdict.explanation), self.summary])
 
 
 def counterexample(headline: str, program: ModuleOp, arrays: Sequence[tuple[str, Array]]) -> str:

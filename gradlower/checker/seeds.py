@@ -17,7 +17,6 @@ from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.checker import containers
 from gradlower.checker.instances import MAIN, Draft, Instance, attributes_of, isolated, result_types
-from gradlower.checker.mentions import builds, calls_in
 from gradlower.dialects.dtypes import F32, INTEGER, DType
 from gradlower.dialects.functions import functions_of, is_public
 from gradlower.dialects.locations import at_op
@@ -30,6 +29,7 @@ from gradlower.formats.mlir import parse_mlir
 from gradlower.rules import model
 from gradlower.rules.builder import Settings
 from gradlower.rules.library import Rules, raising_rules
+from gradlower.rules.mentions import builds, calls_in
 from gradlower.samples import generators
 from gradlower.samples.draw import Draw, Sample
 

@@ -12,10 +12,10 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from gradlower.checker.instances import Instance
-from gradlower.checker.mentions import AnyRule, literals_in, matched_rows
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.operation import TableOp
 from gradlower.rules.library import builtin_rules
+from gradlower.rules.mentions import AnyRule, literals_in, matched_rows
 
 Style: TypeAlias = Callable[[Array, Sequence[float], np.random.Generator], Array]
 

@@ -59,7 +59,7 @@ def execute(arguments: Namespace) -> int:
         return int(not found.passed)
     report = check_rules(rules, examples=arguments.example, fast_math=arguments.fast_math)
     for verdict in report.verdicts:
-        if arguments.verbose and verdict.passed:
+        if arguments.verbose and not verdict.explanation:
             print(verdict)
     print(report)
     return int(not report.passed)

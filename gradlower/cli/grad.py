@@ -16,6 +16,7 @@ from typing import Any
 
 from gradlower import api
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
+from gradlower.errors import InputError
 from gradlower.formats.files import write_atomically
 from gradlower.gradients import grad
 
@@ -50,6 +51,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
+    if arguments.output.endswith(".tflite"):
+        raise InputError("`grad` writes MLIR text; name a .mlir file, and give that to `gradlower compile`")
     backward = grad(
         arguments.program,
         wrt=arguments.wrt,

@@ -9,18 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from gradlower.dialects.attributes import REQUIRED
+from gradlower.dialects.attributes import REQUIRED, Kind
+from gradlower.dialects.dtypes import F32, I64, DType
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.table import Row, Slot
 from gradlower.errors import plural, suggest
 from gradlower.rules import model
 from gradlower.rules.helpers import HELPERS
+from gradlower.rules.library import builtin_rules, legalizing_rules
+from gradlower.rules.mentions import builds, calls_in
 from gradlower.rules.model import Expr, Literal, Name, Operator, OpPattern, Span
 from gradlower.rules.tablegen import vocabulary
 from gradlower.rules.tablegen.records import Argument, Dag, Record, Records
 
 _CPP = ("NativeCodeCall", "NativeCodeCallVoid", "CPred")
 _WRAPPERS = ("Constraint", "TypeConstraint", "AttrConstraint", "Type", "Attr", "ElementsAttrBase")
+_SCALAR_ATTRIBUTES = {Kind.FLOAT: F32, Kind.INT: I64}
 _TENSORS_OF = {
     "TensorOf": None,
     "TFL_TensorOf": None,
@@ -39,6 +43,7 @@ class Translation:
         self._clauses: list[model.Clause] = []
         self._bound: dict[str, Expr] = {}  # What each `$name` stands for.
         self._typed_constants: list[Expr] = []
+        self._scalar_types: dict[str, DType] = {}  # Of the attributes that can become constants.
         self._counter = 0
         self._builds_builtins = False
         self.benefit = 0  # As in MLIR: the number of ops matched.
@@ -55,9 +60,14 @@ class Translation:
             subjects = [self._expression(argument) for argument in constraint.arguments]
             self._require(constraint.operator, subjects, constraint.span)
         replacement = self._replacement([self._dag(result) for result in results], pattern.row)
-        # Like a pair, a pattern that legalizes a forward op must not stand in for that op's meaning.
-        legalizes = self._builds_builtins and "training" not in pattern.row.families
-        return model.Rule(name, span, pattern, names, tuple(self._clauses), replacement, is_pair=legalizes)
+        # Like a pair, a pattern that gives an op its own builtin must not stand in for that op's meaning.
+        legalizes = self._builds_builtins and (
+            "training" not in pattern.row.families or bool(legalizing_rules().for_op(pattern.row))
+        )
+        rule = model.Rule(name, span, pattern, names, tuple(self._clauses), replacement, is_pair=legalizes)
+        if self.benefit == 1 and pattern.row.kernel:
+            _require_no_way_back(rule)
+        return rule
 
     def _lineage(self, value: Any) -> Iterator[Record]:
         """A record, then what the file defines it as. The caller stops at the first name that it knows."""
@@ -120,7 +130,9 @@ class Translation:
         attributes: dict[str, model.Bind | model.Equals] = {}
         for name, argument in given.items():
             if name in row.attributes:
-                attributes[name] = model.Bind(self._leaf(argument))
+                attributes[name] = model.Bind(leaf := self._leaf(argument))
+                if dtype := _SCALAR_ATTRIBUTES.get(row.attributes[name].kind):
+                    self._scalar_types[leaf] = dtype
             elif argument.name:  # A hint never changes the result.
                 self._bound[argument.name] = Literal(argument.span, False)
         patterns = tuple(self._operand_pattern(*operand) for operand in operands)
@@ -254,6 +266,8 @@ class Translation:
     def _result(self, dag: Dag) -> Expr:
         if self._is_constant_op(dag):
             constant = self._expression(dag.arguments[0])
+            if isinstance(constant, Name) and (dtype := self._scalar_types.get(constant.name)):
+                constant = _helper("constant", constant, Literal(dag.span, dtype))
             if not isinstance(constant, Literal):
                 self._typed_constants.append(constant)
             return constant
@@ -310,6 +324,16 @@ class Translation:
         return None
 
 
+def _require_no_way_back(rule: model.Rule) -> None:
+    """TensorFlow and gradlower disagree on which of some ops is the primitive."""
+    root = rule.pattern.row
+    for built in (call.callee for call in calls_in(rule)):
+        assert isinstance(built, Row)
+        is_lowered = not built.kernel and not legalizing_rules().for_op(built)
+        if is_lowered and any(builds(lowering, root) for lowering in builtin_rules("lower").for_op(built)):
+            raise Unsupported(f"gradlower lowers '{built.name}' to '{root.name}', so it would never stop")
+
+
 def _dense_constant(span: Span, kind: Record, numbers: Any) -> Expr:
     dtypes = vocabulary.element_types(kind.name)
     try:
@@ -337,7 +361,8 @@ def _cpp_value(text: Any) -> Any:
 
 
 def _result_count(value: Expr) -> int:
-    return len(value.callee.results) if isinstance(value, model.Call) and isinstance(value.callee, Row) else 1
+    callee = value.callee if isinstance(value, model.Call) else None
+    return vocabulary.result_count(callee) if isinstance(callee, Row) else 1
 
 
 def _helper(name: str, *arguments: Expr) -> Expr:

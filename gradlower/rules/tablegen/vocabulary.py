@@ -123,5 +123,9 @@ def operand_slots(row: Row) -> tuple[Slot, ...]:
     return (Slot("", "any", repeats=not _named_operands(rule)),) * len(operands)
 
 
+def result_count(row: Row) -> int:
+    return max([len(row.results), *(len(rule.results) for rule in raising_rules().for_op(row))])
+
+
 def _named_operands(rule: model.Rule) -> int:
     return sum(not isinstance(operand, model.BindRun) for operand in rule.pattern.operands)

@@ -42,6 +42,13 @@ def matched_rows(rule: AnyRule) -> list[Row]:
     return [x.row for x in _parts(rule.pattern, set()) if isinstance(x, model.OpPattern)]
 
 
+def words_in(rule: AnyRule) -> set[str]:
+    """The names of its ops, functions, helpers and element types."""
+    callees = [x.callee for x in _parts(rule, set()) if isinstance(x, model.Call)]
+    named = (getattr(x, "function", x) for x in (*matched_rows(rule), *callees, *literals_in(rule)))
+    return {getattr(x, "name", None) or getattr(x, "__name__", "") for x in named}
+
+
 def literals_in(*nodes: AnyRule | model.Clause) -> list[Any]:
     return [literal for node in nodes for literal in _literals_in(node)]
 
