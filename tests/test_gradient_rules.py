@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -18,9 +19,9 @@ from gradlower.dialects.table import Effect
 from gradlower.passes.options import Options
 from gradlower.rules.library import builtin_rules
 from gradlower.samples import generators
-from gradlower.samples.draw import Draw, ShapeOf
+from gradlower.samples.draw import Draw, Sample, ShapeOf
 
-SEEDS = range(int(os.environ.get("GRADLOWER_SEEDS", "2")))
+CASES = int(os.environ.get("GRADLOWER_SEEDS", "1"))
 NO_GRADIENT = {"tf.PreventGradient", "tf.TensorListConcatLists", "tf.Unique"}
 # TensorFlow's own gradient is not the derivative here, so the numerical one is the reference.
 DEPARTURES = {
@@ -44,7 +45,9 @@ STEPS = {
 }
 
 
-def sample_of(name, seed, dtype=F32, batch=2):
+def sample_of(name, seed, dtype, batch):
+    if name == "tf.Range":  # Its own samples count in integers.
+        return Sample(*(np.array(x, np.float32) for x in (0.25, seed + 2, 0.5)))
     return generators()[name](Draw(seed, C64 if row_named(name).takes == COMPLEX else dtype, batch))
 
 
@@ -66,13 +69,14 @@ def is_float_array(x):
     return isinstance(x, np.ndarray) and is_inexact(x)
 
 
-def cases(name, dtype=F32):
-    """The samples that map floats to floats, each with its program and some upstream gradients."""
-    for seed in SEEDS:
-        sample = sample_of(name, seed, dtype)
-        program = sample.program(row_named(name))
-        if (upstream := upstream_for(program, sample)) and any(map(is_float_array, sample.operands)):
-            yield sample, program, upstream
+def cases(name, dtype):
+    """Samples that map floats to floats, each with its program at any batch size and upstream gradients."""
+    for seed in range(1, 20 + CASES):
+        sample, other = (sample_of(name, seed, dtype, batch) for batch in (3, 2))
+        if any(map(is_float_array, sample.operands)):
+            program = sample.program(row_named(name), other)
+            if upstream := upstream_for(program, sample):
+                yield sample, program, upstream
 
 
 def upstream_for(program, sample):
@@ -92,13 +96,6 @@ def tensorflow_gradients(name, sample, upstream):
     return [None if x is None else np.asarray(tf.convert_to_tensor(x)) for x in gradients]
 
 
-def gradients_by_position(sample, program, upstream):
-    arrays = [x for x in sample.operands if isinstance(x, np.ndarray | ShapeOf)]
-    positions = [index for index, x in enumerate(arrays) if is_float_array(x)]
-    gradients = gradlower.run(gradlower.grad(program, wrt=positions), sample.inputs + upstream)
-    return dict(zip(positions, gradients.values(), strict=True))
-
-
 def assert_is_derivative(forward, sample, upstream, position, gradient):
     point = list(map(numerical.widened_array, sample.inputs))
     direction = numerical.random_like(gradient, np.random.default_rng(0))
@@ -115,11 +112,17 @@ def test_every_op_that_can_carry_a_gradient_has_a_rule():
     } == set()
 
 
-def assert_right(name, dtype, departs):
-    for sample, program, upstream in cases(name, dtype):
-        gradients = gradients_by_position(sample, program, upstream)
+def assert_right(name, dtype, departures, on_litert):
+    departs = any(re.search(pattern, name) for pattern in departures)
+    found = list(islice(cases(name, dtype), CASES))
+    assert found, "no sample has a gradient"
+    for sample, program, upstream in found:
+        arrays = [x for x in sample.operands if isinstance(x, np.ndarray | ShapeOf)]
+        positions = [index for index, x in enumerate(arrays) if is_float_array(x)]
+        backward, arguments = gradlower.grad(program, wrt=positions), sample.inputs + upstream
+        gradients = list(gradlower.run(backward, arguments).values())
         expected = [None] * len(gradients) if departs else tensorflow_gradients(name, sample, upstream)
-        for (position, gradient), wanted in zip(gradients.items(), expected, strict=True):
+        for position, gradient, wanted in zip(positions, gradients, expected, strict=True):
             if wanted is not None:
                 assert_close([gradient], [wanted], f"operand {position}")
             elif name == "tf.StopGradient" or position in STEPS.get(name, ()):
@@ -128,30 +131,15 @@ def assert_right(name, dtype, departs):
             else:
                 forward = numerical.as_function(program, "main", Options())
                 assert_is_derivative(forward, sample, upstream, position, gradient)
+        for runtime in interpreters(gradlower.compile(backward)) if on_litert else ():
+            assert_close(invoke(runtime, arguments), gradients, "LiteRT")
 
 
 @pytest.mark.parametrize("name", OPS)
-def test_gradient_is_right(name):
-    assert_right(name, F32, any(re.search(pattern, name) for pattern in DEPARTURES))
+def test_gradient_is_right_and_runs_on_litert_at_any_batch_size(name):
+    assert_right(name, F32, DEPARTURES, on_litert=not re.search("Complex|Conj$|Real$|Imag", name))
 
 
 @pytest.mark.parametrize("name", [name for name in OPS if row_named(name).takes in (INEXACT, NUMBER)])
 def test_complex_gradient_is_right(name):
-    departs = re.search(COMPLEX_DEPARTURES, name) or any(re.search(pattern, name) for pattern in DEPARTURES)
-    assert_right(name, C64, departs)
-
-
-def is_real(name):
-    return not re.search("Complex|Conj$|Real$|Imag", name)
-
-
-@pytest.mark.parametrize("name", list(filter(is_real, OPS)))
-def test_gradient_runs_on_litert_at_any_batch_size(name):
-    row = row_named(name)
-    for seed in SEEDS[1::2]:
-        sample, other = (sample_of(name, seed, batch=batch) for batch in (3, 2))
-        static = sample.program(row)
-        if (upstream := upstream_for(static, sample)) and any(map(is_float_array, sample.operands)):
-            expected = gradlower.run(gradlower.grad(static), sample.inputs + upstream).values()
-            for runtime in interpreters(gradlower.compile(gradlower.grad(sample.program(row, other)))):
-                assert_close(invoke(runtime, sample.inputs + upstream), expected, f"seed {seed}")
+    assert_right(name, C64, [*DEPARTURES, COMPLEX_DEPARTURES], on_litert=False)
