@@ -129,6 +129,12 @@ def test_the_header_compiles_and_holds_the_file(tmp_path, monkeypatch):
     assert subprocess.run([tmp_path / "main"], capture_output=True, check=True).stdout == content
 
 
+def test_a_shape_that_depends_on_values_is_refused():
+    source = exported(lambda x: tf.reduce_sum(tf.boolean_mask(x, x > 0)), tf.TensorSpec([3]))
+    with pytest.raises(gradlower.LoweringError, match=r"micro has no 'tfl\.where'"):
+        gradlower.compile(source, target="micro")
+
+
 def correlation(a, b):
     return abs(np.corrcoef(a.ravel(), b.ravel())[0, 1])
 

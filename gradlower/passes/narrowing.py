@@ -58,6 +58,14 @@ def _narrowed(tensor: Tensor) -> Tensor:
 def _narrow_results(op: Operation) -> None:
     if not isinstance(op, TableOp):
         return
+    if op.name == "tf.Where":  # It has no narrow form. Whether the target takes it is decided later.
+        uses, builder = list(op.results[0].uses), Builder(Facts(), op.location)
+        indices = builder.op("tf.Cast", op.results[0], DstT=I32)
+        assert op.next_op
+        builder.insert_before(op.next_op, [indices])
+        for use in uses:
+            use.operation.operands[use.index] = indices
+        return
     if op.name == "tf.Const" and _is_wide(op.results[0]):
         wide = op.attrs["value"].array
         if (lost := wide[wide.astype(np.int32) != wide]).size:
