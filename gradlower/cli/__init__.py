@@ -64,6 +64,8 @@ def main(words: Sequence[str] | None = None) -> int:
         print("gradlower: error: the input is nested too deeply", file=sys.stderr)
     except BrokenPipeError:  # As in `gradlower opt | head`. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:  # As when standard output is a full disk.
+        print(f"gradlower: error: {error}", file=sys.stderr)
     except KeyboardInterrupt:
         print("gradlower: error: interrupted", file=sys.stderr)
     return 1

@@ -12,10 +12,13 @@ from xdsl.dialects.builtin import (
     ArrayAttr,
     Builtin,
     DenseIntOrFPElementsAttr,
+    FileLineColLoc,
     FusedLoc,
+    IntAttr,
     LocationAttr,
     ModuleOp,
     NoneAttr,
+    StringAttr,
     UnknownLoc,
 )
 from xdsl.dialects.func import Func
@@ -37,6 +40,7 @@ _MAX_ALIAS_DEPTH = 150
 _ALIAS = re.compile(r"[#!][\w$.]+")
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.]+)\s*=\s*(?=loc\()", re.MULTILINE)
 _PLAIN_TENSOR_TYPE = re.compile(r"tensor<[\w?*]+>")
+_FILE_RANGE = re.compile(r'"(?:[^"\\]|\\.)*":(\d+)(?::(\d+)\s+to\s+\d*:\d+|(?=\s*[),\]]|\s+at\b))')
 _DENSE_BODY = re.compile(r'<((?:"[^"\\]*+(?:\\.[^"\\]*+)*+"|[^">]++)*+)>')
 
 
@@ -57,6 +61,7 @@ class _Parser(Parser):
         super().__init__(new_context(), source.text, source.name)
         self._locator = Locator(source)
         self._first_uses: dict[str, int] = {}
+        self._last_op_name = ""
         self._alias_offsets = {match[1]: match.end() for match in _LOCATION_ALIAS.finditer(source.text)}
         self._tensor_types: dict[str, TypeAttribute | None] = {}
         self._alias_depths: dict[str, int] = {}
@@ -80,6 +85,10 @@ class _Parser(Parser):
         try:
             return self.parse_module()
         except ParseError as error:
+            if "does not have a custom format" in error.msg:
+                self.raise_error(_about_custom_form(self._last_op_name), error.span)
+            if error.msg.startswith("Unexpected character"):  # It may be invisible.
+                self.raise_error(f"unexpected character {error.span.text!r}", error.span)
             if not error.msg.startswith("values used but not defined"):
                 raise
         name = next(iter(self.forward_ssa_references))  # xDSL blames the end of the file.
@@ -110,7 +119,27 @@ class _Parser(Parser):
             self._resume_from(self._alias_offsets.pop(token.text))
             self.attribute_aliases[token.text] = self.parse_attribute()
             self._resume_from(token.span.start)
+        if self.parse_optional_keyword("fused"):
+            metadata: Attribute = NoneAttr()
+            if self._current_token.kind is MLIRTokenKind.LESS:
+                with self.in_angle_brackets():
+                    metadata = self.parse_attribute()
+            parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
+            return FusedLoc(ArrayAttr(parts), metadata)
+        if found := _FILE_RANGE.match(self._locator.source.text, self.pos):  # xDSL keeps only a start.
+            file = StringAttr(self.parse_str_literal())
+            self._resume_from(found.end())
+            return FileLineColLoc(file, IntAttr(int(found[1])), IntAttr(int(found[2] or 0)))
         return super()._parse_location()
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        self._last_op_name = name
+        return super()._get_op_by_name("func.func" if name in ("func", "builtin.func") else name)
+
+    def _parse_dialect_type_or_attribute_body(self, attr_name: str, *rest: Any, **more: Any) -> Any:
+        # Older TensorFlow says `!tf.resource` and `#tf.shape`.
+        current = re.sub(r"^tf\.(?=(resource|variant|string|shape)$)", "tf_type.", attr_name)
+        return super()._parse_dialect_type_or_attribute_body(current, *rest, **more)
 
     def _parse_alias_def(self) -> None:
         name, start = self._current_token.text, self.pos
@@ -141,6 +170,12 @@ class _Parser(Parser):
         if body.end() - start < constant.array.size:
             self._splat_room -= constant.array.nbytes
         return encode_dense(constant)
+
+
+def _about_custom_form(name: str) -> str:
+    if name.startswith("tf_executor."):
+        return f"'{name}' is not supported; export with pass_pipeline='tf-standard-pipeline'"
+    return f"'{name}' is read only in the generic form, \"{name}\"(...), as --mlir-print-op-generic prints it"
 
 
 def parse_mlir(source: Source, allow_empty: bool = False) -> ModuleOp:

@@ -41,7 +41,11 @@ def lower_gradients(module: ModuleOp, options: Options) -> None:
         options.own_rules + builtin_rules("lower").where(_is_for_training_op),
         options.settings(),
     )
-    faults = []
+    faults = [
+        at_op(op, f"cannot lower '{op.name}' outside a function; put it in a func.func")
+        for op in module.ops
+        if isinstance(op, TableOp) and "training" in op.row.families
+    ]
     for function in _functions(module):
         facts = Facts()
         rewrite(function, Stage(rules), settings, facts)

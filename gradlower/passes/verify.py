@@ -20,10 +20,14 @@ from gradlower.rules.facts import Facts
 
 def verify(module: ModuleOp) -> None:
     """Raises one error that lists every ill-formed op."""
+    if faults := _faults(module):
+        raise InputError(*faults)
+
+
+def _faults(module: ModuleOp) -> list[Diagnostic]:
     verifier = _Verifier(module)
     verifier.check_block(module.body.block, set())
-    if verifier.faults:
-        raise InputError(*verifier.faults)
+    return verifier.faults
 
 
 class _Verifier:
@@ -44,7 +48,9 @@ class _Verifier:
             except IllTyped as error:
                 self.faults.append(at_op(op, f"'{op_name(op)}' {error}"))
             # Branches and other dialects' regions have their own rules of order.
-            if isinstance(op, FuncOp | ModuleOp) and len(op.body.blocks) == 1:
+            if isinstance(op, ModuleOp):  # It has function names of its own.
+                self.faults += _faults(op)
+            elif isinstance(op, FuncOp) and len(op.body.blocks) == 1:
                 self.check_block(op.body.block, set())
             defined.update(op.results)
 
@@ -70,6 +76,8 @@ class _Verifier:
     def _check_builtin(self, op: TableOp) -> None:
         """Raising is slow, and a model repeats its ops. Equal types are mostly one object."""
         values = (*op.operands, *op.results)
+        if any(self._facts[x].dtype.name.startswith("!quant.") for x in values):
+            return  # No `tf` op says what it means.
         key = op.row, tuple(op.attrs.values()), tuple((id(x.type), id(self._facts[x].value)) for x in values)
         if key not in self._sound_builtins:
             op.with_declared(infer_by_raising(op, Builder(self._facts, None)))
