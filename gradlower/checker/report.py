@@ -46,9 +46,7 @@ class Verdict:
 
     def __str__(self) -> str:
         if self.passed and self.explanation:
-            message = (
-                f"rule '{self.rule}' holds for real numbers only; guard it with `not is_complex`"
-            )
+            message = f"rule '{self.rule}' holds for real numbers only; guard it with `not is_complex`"
             notes = (note(self.explanation, self.location),)
             return str(Diagnostic(message, self.location, notes, severity="warning"))
         if self.passed:
