@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from gradlower.dialects.dtypes import ANY, C64, COMPLEX, F32, FLOAT, INEXACT, NUMBER, REAL, Array, DType
@@ -60,7 +61,19 @@ def _sigmoid(x: Array) -> Any:
     return 1 / (1 + np.exp(-x))
 
 
-def _cast(x: Array, DstT: DType) -> Array:
+def _truncated(x: Array, DstT: DType) -> Array:
+    """`x` without the bits that a narrower float lacks, so that the cast has nothing to round."""
+    if x.dtype.kind == "c":
+        return _complex(_truncated(x.real, DstT), _truncated(x.imag, DstT))
+    if x.dtype.kind != "f" or DstT.kind not in ("float", "complex"):
+        return x
+    kept = ml_dtypes.finfo(DstT.numpy).nmant  # type: ignore[no-untyped-call]
+    lost = max(np.finfo(x.dtype).nmant - kept, 0)
+    return np.where(np.isnan(x), x, (x.view(f"u{x.itemsize}") >> lost << lost).view(x.dtype))
+
+
+def _cast(x: Array, DstT: DType, Truncate: bool) -> Array:
+    x = _truncated(x, DstT) if Truncate else x
     return x.real if x.dtype.kind == "c" and DstT.kind != "complex" else x
 
 
