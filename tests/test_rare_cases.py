@@ -36,3 +36,16 @@ def test_logits_of_unknown_width_may_have_one_column():
     lowered = gradlower.lower(exported(loss, tf.TensorSpec([2, None]), tf.TensorSpec([2, 3])))
     (found,) = gradlower.run(lowered, inputs).values()
     np.testing.assert_allclose(found, loss(*inputs), rtol=1e-6)
+
+
+def test_the_interpreter_measures_a_variable_whose_handle_has_lost_its_type():
+    text = """
+    !h = tensor<!tf_type.resource>
+    func.func @main(%x: tensor<2x3xf32>) -> tensor<?xi32> {
+      %v = "tf.VarHandleOp"() <{shared_name = "v"}> : () -> !h
+      "tf.AssignVariableOp"(%v, %x) : (!h, tensor<2x3xf32>) -> ()
+      %shape = "tf.VariableShape"(%v) : (!h) -> tensor<?xi32>
+      return %shape : tensor<?xi32>
+    }"""
+    (shape,) = gradlower.run(text, [np.zeros((2, 3), np.float32)]).values()
+    assert shape.tolist() == [2, 3]

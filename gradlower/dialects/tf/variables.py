@@ -39,8 +39,8 @@ def _gathered_nd_shape(handle: Tensor, indices: Tensor, dtype: DType) -> Shape |
     return (*indices.dims[:-1], *held.dims[depth:]) if isinstance(depth, int) else None
 
 
-def _query(names: str, signature: str, shape: Any, **attributes: Any) -> list[Row]:
-    return op(names, signature, shape, effect=Effect.READ, families="variable", **attributes)
+def _query(names: str, signature: str, shape: Any, kernel: Any = None, **attributes: Any) -> list[Row]:
+    return op(names, signature, shape, kernel, effect=Effect.READ, families="variable", **attributes)
 
 
 def _update(names: str, operands: str, **attributes: Any) -> list[Row]:
@@ -61,6 +61,8 @@ TABLE = [
         "VariableShape",
         "handle:resource -> out_type",
         lambda handle: (handle.holds.rank,) if handle.holds else None,
+        # A handle that has been through a loop no longer has the type that the lowering needs.
+        lambda handle, machine: np.array(_read(handle, machine).shape, int),
         out_type=I32,
     ),
     _query("VarIsInitializedOp", "handle:resource -> bool", lambda handle: ()),
