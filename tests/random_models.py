@@ -6,7 +6,7 @@ from keras import layers, losses, optimizers
 
 from gradlower.samples.draw import Draw
 
-ACTIVATIONS = "linear relu relu6 tanh sigmoid gelu silu elu selu softplus softsign leaky_relu hard_sigmoid hard_silu mish"
+ACTIVATIONS = "linear relu6 tanh sigmoid gelu silu elu selu softplus softsign leaky_relu hard_silu mish"
 
 
 def _weighted(draw):

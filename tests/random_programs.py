@@ -87,7 +87,7 @@ class Program:
         return ModuleOp([function])
 
     def on_tensorflow(self, *tensors):
-        """Takes the arguments and an upstream gradient for each result. Gives the results and the gradients."""
+        """From the arguments and the upstream gradients: the results, then the gradients."""
         arguments, upstream = tensors[: len(self.arguments)], list(tensors[len(self.arguments) :])
         floats = [x for x in arguments if x.dtype.is_floating]
         with tf.GradientTape() as tape:
@@ -195,7 +195,7 @@ class Growing:
             raise _Unfit from None
         if len({repr(list(map(_constant_part, s.operands))) + repr(s.attributes) for s in samples}) > 1:
             raise _Unfit
-        if _is_slow(name, samples[0]):
+        if _lacks_a_kernel(name, samples[0]):
             raise _Unfit
         operands = []
         for given in zip(*(sample.operands for sample in samples), strict=True):
@@ -315,13 +315,15 @@ def _constant_part(operand):
     return None if isinstance(operand, np.ndarray | ShapeOf) else operand
 
 
-def _is_slow(name, sample):
-    """TensorFlow runs these only through XLA."""
+def _lacks_a_kernel(name, sample):
+    """TensorFlow runs these only through XLA, or not in a graph."""
+    if sample.attributes.get("data_format", "").startswith("NC"):
+        return True
     if "Conv" not in name and "Pool" not in name:
         return name == "tf.SegmentSumV2"
     x, filter = (sample.operands * 2)[:2]
     arguments = {"input": np.zeros(np.shape(x)), "filter": filter, **sample.attributes}
-    return sample.attributes["data_format"].startswith("NC") or needs_xla(name.removeprefix("tf."), arguments)
+    return needs_xla(name.removeprefix("tf."), arguments)
 
 
 def _run(step, index):

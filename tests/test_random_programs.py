@@ -1,4 +1,4 @@
-"""Random programs against TensorFlow: interpreted, on LiteRT with and without XNNPACK, and on TFLite Micro."""
+"""Random programs against TensorFlow: interpreted, on LiteRT with and without XNNPACK, and on Micro."""
 
 import re
 import tempfile
@@ -73,7 +73,7 @@ def check_exported(program):
 
 
 class Training(tf.Module):
-    """Arguments of a fixed shape become weights, each with a sum of its gradients. A step may be in a loop."""
+    """Arguments of a fixed shape become weights, each with a sum of its gradients."""
 
     def __init__(self, program, in_loop):
         given = program.arguments + program.results

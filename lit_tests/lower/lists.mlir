@@ -4,7 +4,7 @@
 // and the body's unranked types are inferred.
 // CHECK-LABEL: @main
 // CHECK:       "tfl.while"{{.*}} -> (tensor<i32>, tensor<2xf32>, tensor<100x2xf32>)
-// CHECK-LABEL: @while_body
+// CHECK-LABEL: private @while_body
 // CHECK:       "tfl.dynamic_update_slice"{{.*}}(tensor<100x2xf32>, tensor<1x2xf32>, tensor<2xi32>)
 !list = tensor<!tf_type.variant>
 func.func @main(%x: tensor<2xf32>) -> tensor<*xf32> {

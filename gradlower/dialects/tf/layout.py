@@ -1,6 +1,7 @@
 """Constants, shapes, and ops that rearrange or repeat whole tensors."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -43,6 +44,16 @@ def _shape_of(x: Tensor, out_type: DType) -> Tensor:
     return Tensor(out_type, (Size.fresh(),)) if x.shape is None else Tensor.of_sizes(x.shape, out_type)
 
 
+def _beside_zeros(old: Sequence[Dim], new: Sequence[Dim]) -> Dim:
+    """What -1 stands for in a shape that also has a 0. TensorFlow leaves the zeros out on both sides."""
+    return product([size for size in old if size != 0]) // product([n for n in new if n not in (0, -1)])
+
+
+def _reshape(x: Array, shape: Array) -> Array:
+    sizes = shape.tolist()
+    return x.reshape([_beside_zeros(x.shape, sizes) if n == -1 and 0 in sizes else n for n in sizes])
+
+
 def _reshaped(x: Tensor, shape: Tensor) -> Shape:
     sizes = shape.sizes
     if sizes.count(-1) > 1:
@@ -54,7 +65,7 @@ def _reshaped(x: Tensor, shape: Tensor) -> Shape:
         if rest != 0:
             sizes[open_axes[0]] = total // rest
         elif sizes[open_axes[0]] == -1:
-            sizes[open_axes[0]] = total if total == 0 else Size.fresh()
+            sizes[open_axes[0]] = Size.fresh() if x.shape is None else _beside_zeros(x.shape, sizes)
     if isinstance(total, int) and isinstance(wanted := product(sizes), int) and wanted != total:
         raise IllTyped(f"cannot reshape {x} to {shape.sizes}")
     return tuple(sizes)
@@ -208,7 +219,7 @@ TABLE = [
         "Reshape",
         "x, shape:int -> T",
         _reshaped,
-        lambda x, shape: x.reshape(shape.tolist()),
+        _reshape,
         families="sizes",
     ),
     op("ExpandDims", "x, axis:int -> T", lambda x, axis: with_new_axis(x.dims, axis.integer, 1)),
