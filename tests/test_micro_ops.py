@@ -26,9 +26,10 @@ REFUSED = "Bitcast BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift RightShift C
 DYNAMIC = (
     "Where Unique Range DynamicStitch ParallelDynamicStitch "
     "SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin"
-) @ pytest.mark.parametrize("name", [name for name in REAL_OPS if "random" not in row_named(name).families])
+)
 
 
+@pytest.mark.parametrize("name", [name for name in REAL_OPS if "random" not in row_named(name).families])
 def test_micro_matches_tensorflow(name):
     for seed in SEEDS[: len(SEEDS) // 2]:
         row, sample = row_named(name), generators()[name](Draw(seed))
