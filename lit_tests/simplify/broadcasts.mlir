@@ -3,7 +3,7 @@
 // The exponential is taken of the small tensor, and the sum broadcasts it.
 // CHECK-LABEL: @absorbed
 // CHECK-NEXT: %[[N:.*]] = "tf.Exp"(%g) : (tensor<4xf32>) -> tensor<4xf32>
-// CHECK-NEXT: %[[S:.*]] = "tf.AddV2"(%x, %[[N]])
+// CHECK-NEXT: %[[S:.*]] = "tf.AddV2"(%[[N]], %x)
 // CHECK-NEXT: return %[[S]]
 func.func @absorbed(%x: tensor<?x4xf32>, %g: tensor<4xf32>) -> tensor<?x4xf32> {
   %shape = "tf.Shape"(%x) : (tensor<?x4xf32>) -> tensor<2xi32>
