@@ -156,3 +156,12 @@ def test_a_built_in_rule_blames_the_op_first():
     (fault,) = caught.value.diagnostics
     assert fault.location.line == 4 and fault.message.startswith("'tf.StridedSliceGrad' is ill-formed")
     assert fault.notes[0].location.file.startswith("patterns/")
+
+
+def test_weights_past_the_size_of_a_flatbuffer(monkeypatch):
+    monkeypatch.setattr("gradlower.formats.tflite_writer._MAX_FILE_BYTES", 1000)
+    t = "tensor<1000xf32>"
+    constant = f'%0 = "tf.Const"() {{value = dense<1.0> : {t}}} : () -> {t}'
+    program = f"func.func @f() -> {t} {{ {constant} return %0 : {t} }}"
+    with pytest.raises(gradlower.LoweringError, match="holds at most 2 GB"):
+        gradlower.compile(program)
