@@ -15,6 +15,7 @@ from gradlower.dialects.functions import entry_points, input_names, output_names
 from gradlower.dialects.locations import location_of
 from gradlower.dialects.operation import TableOp, op_name
 from gradlower.dialects.sizes import Size
+from gradlower.dialects.state import HANDLES, variable_of
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, LoweringError
 from gradlower.passes.options import Options
@@ -23,7 +24,6 @@ from gradlower.rules.facts import Facts
 from gradlower.rules.library import legalizing_rules
 from gradlower.targets import Target, target_named
 
-_HANDLES = ("tf.VarHandleOp", "tfl.var_handle")
 _CONSTANTS = ("tf.Const", "tfl.pseudo_const", "tfl.no_value", "tfl.stored_tensor")
 
 
@@ -124,8 +124,7 @@ def _signature(entry: FuncOp) -> dict[str, Any]:
 
 def _variables(ops: Sequence[Operation]) -> Iterator[dict[str, Any]]:
     for op in ops:
-        if isinstance(op, TableOp) and op.name in _HANDLES:
-            name = "/".join(filter(None, (op.attrs["container"], op.attrs["shared_name"])))
+        if op.name in HANDLES and (name := variable_of(op.results[0])) is not None:
             handle = Tensor.of_type(op.result_types[0])
             yield _tensor(name, (handle.holds or Tensor(handle.dtype)).type)
 
