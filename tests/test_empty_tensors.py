@@ -12,6 +12,11 @@ CASES = {
     "product over no terms": (lambda x: x @ tf.ones([0, 2]), [None, 0]),
     "product without rows": (lambda x: x @ tf.ones([1, 2, 3]), [1, 0, 2]),
     "square": (tf.square, [4, 0]),
+    "product of two batches": (
+        lambda x: tf.concat([x[:1], x[1:]], 0) @ tf.transpose(x, [0, 2, 1]),
+        [None, 2, 0],
+    ),
+    "log softmax": (tf.nn.log_softmax, [2, 0]),
     "flattened": (lambda x: tf.reshape(x, [-1, 1]), [None, 0]),
     "-1 beside a 0": (
         lambda x: tf.concat([tf.raw_ops.Reshape(tensor=x, shape=[-1, 0]), x[:, 0]], 0),

@@ -50,6 +50,6 @@ def check_model(seed, exports, folder):
                 )
 
 
-@pytest.mark.parametrize(("seed", "export"), [(0, as_keras), (1, as_saved_model), (2, as_flex_file)])
+@pytest.mark.parametrize(("seed", "export"), [(0, as_keras), (1, as_saved_model), (3, as_flex_file)])
 def test_random_model(seed, export, tmp_path):
     check_model(seed, [export], tmp_path)

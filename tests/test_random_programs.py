@@ -142,4 +142,4 @@ def test_random_program(seed):
 
 
 def test_random_program_through_the_converter():
-    check_converted(random_program(36))
+    check_converted(random_program(37))

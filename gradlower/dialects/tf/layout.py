@@ -174,7 +174,7 @@ def _assert(condition: Array, details: list[Array]) -> None:
 
 
 def _ensured(x: Tensor, shape: tuple[int, ...] | None) -> Tensor:
-    sizes = shape and tuple(Size.fresh() if size < 0 else size for size in shape)
+    sizes = None if shape is None else tuple(Size.fresh() if size < 0 else size for size in shape)
     return x.merged(Tensor(x.dtype, sizes))
 
 
