@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from gradlower.errors import GradlowerError, InputError, LoweringError, RuleError
 
 if TYPE_CHECKING:
-    from gradlower.api import compile, load, lower, run, to_text
+    from gradlower.api.checks import check_rules
+    from gradlower.api.gradients import check_gradients, grad
+    from gradlower.api.programs import compile, load, lower, run, to_text
     from gradlower.autodiff.check import GradientReport
     from gradlower.autodiff.xdsl_pass import GradPass
     from gradlower.checker.report import CheckReport
-    from gradlower.checks import check_rules
-    from gradlower.gradients import check_gradients, grad
     from gradlower.passes.xdsl_passes import LegalizeTflPass, LowerGradientsPass, SimplifyPass
     from gradlower.rules.library import Rules, load_rules
 
@@ -40,12 +40,19 @@ __all__ = [
     "run",
     "to_text",
 ]
+_HOMES = (
+    "api.programs",
+    "rules.library",
+    "passes.xdsl_passes",
+    "api.gradients",
+    "autodiff.xdsl_pass",
+    "api.checks",
+)
 
 
 def __getattr__(name: str) -> Any:
     # Every `xdsl-opt` on this machine imports the package, so the compiler loads on first use.
     if name not in __all__:
         raise AttributeError(f"module 'gradlower' has no attribute '{name}'")
-    modules = ("api", "rules.library", "passes.xdsl_passes", "gradients", "autodiff.xdsl_pass", "checks")
-    homes = (import_module(f"gradlower.{module}") for module in modules)
+    homes = (import_module(f"gradlower.{module}") for module in _HOMES)
     return next(getattr(home, name) for home in homes if hasattr(home, name))

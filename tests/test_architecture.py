@@ -11,8 +11,8 @@ PACKAGE = Path(gradlower.__file__).parent
 # A module may import from its own part and from the layers below.
 LAYERS = [
     {"cli", "__init__", "universe"},
-    {"api", "gradients", "inspection", "verification"},
-    {"compilation", "checker"},
+    {"api"},
+    {"checker"},
     {"formats", "autodiff"},
     {"passes"},
     {"interpreter", "targets", "samples"},

@@ -118,3 +118,8 @@ def test_ctrl_c_while_writing_leaves_the_old_file_and_no_other(tmp_path, monkeyp
     assert main(["compile", str(STEP), "-o", str(output)]) == 1
     assert "interrupted" in capsys.readouterr().err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_rules_must_be_loaded_first():
+    with pytest.raises(gradlower.InputError, match="rules come from load_rules"):
+        gradlower.lower(DOUBLE, rules="mine.rules")

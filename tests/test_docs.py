@@ -105,7 +105,8 @@ def test_rules_load(name):
 
 def test_the_readme_shows_what_its_rule_gives():
     t = "tensor<2xf32>"
-    before = f'func.func @f(%y: {t}, %dy: {t}) -> {t} {{ %dx = "tf.TanhGrad"(%y, %dy) : ({t}, {t}) -> {t} return %dx : {t} }}'
+    op = f'%dx = "tf.TanhGrad"(%y, %dy) : ({t}, {t}) -> {t}'
+    before = f"func.func @f(%y: {t}, %dy: {t}) -> {t} {{ {op} return %dx : {t} }}"
     lowered = gradlower.to_text(gradlower.lower(before))
     (shown,) = blocks(ROOT / "README.md", "mlir")
     assert [x.strip() for x in re.findall(r'(.*"tf\..*) : \(', lowered)] == shown.partition("// after\n")[

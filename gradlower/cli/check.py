@@ -13,11 +13,11 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from gradlower.checks import check_rules
+from gradlower.api.checks import check_rules
+from gradlower.api.gradients import check_gradients
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
 from gradlower.cli.grad import add_wrt_flag
 from gradlower.formats.arrays import read_npz
-from gradlower.gradients import check_gradients
 
 
 def add_arguments(parser: ArgumentParser) -> None:

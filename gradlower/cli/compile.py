@@ -15,14 +15,14 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from gradlower.api.compilation import Compiled, Loaded, compile_loaded, load_source
+from gradlower.api.inspection import computing_ops, is_flex
 from gradlower.cli.common import add_pass_flags, add_signature_flag, pass_options
 from gradlower.cli.firmware import check_header_flag, finish_for_firmware
 from gradlower.cli.progress import Progress
-from gradlower.compilation import Compiled, Loaded, compile_loaded, load_source
 from gradlower.dialects.functions import functions_of
 from gradlower.dialects.operation import TableOp
 from gradlower.errors import plural
-from gradlower.inspection import computing_ops, is_flex
 
 
 def _positive(text: str) -> int:
@@ -79,7 +79,7 @@ def execute(arguments: Namespace) -> None:
         compiled = compile_loaded(module, arguments.signature, progress.counting(options))
         verdict = []
         if arguments.verify:
-            from gradlower.comparison import verified  # It loads LiteRT.
+            from gradlower.api.comparison import verified  # It loads LiteRT.
 
             progress.step = "verifying"
             verdict = [verified(compiled, loaded, arguments.signature, options)]

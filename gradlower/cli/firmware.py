@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
-from gradlower.compilation import Compiled
+from gradlower.api.compilation import Compiled
 from gradlower.dialects.functions import reachable
 from gradlower.errors import InputError
 from gradlower.formats.c_header import c_header

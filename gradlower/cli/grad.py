@@ -14,11 +14,11 @@ from argparse import Action, ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from gradlower import api
+from gradlower.api.gradients import grad
+from gradlower.api.programs import to_text
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
 from gradlower.errors import InputError
 from gradlower.formats.files import write_atomically
-from gradlower.gradients import grad
 
 
 class _Words(Action):
@@ -60,7 +60,7 @@ def execute(arguments: Namespace) -> None:
         rules=own_rules(arguments),
         fast_math=arguments.fast_math,
     )
-    content = api.to_text(backward).encode()
+    content = to_text(backward).encode()
     if arguments.output == "-":
         sys.stdout.buffer.write(content)
         sys.stdout.flush()

@@ -12,11 +12,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any
 
+from gradlower.api.compilation import load_source
+from gradlower.api.inspection import inspect
 from gradlower.cli.common import add_pass_flags, add_signature_flag, pass_options
 from gradlower.cli.compile import add_source_arguments
-from gradlower.compilation import load_source
 from gradlower.errors import plural
-from gradlower.inspection import inspect
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from gradlower import api
+from gradlower.api.programs import run
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
 from gradlower.formats.arrays import npz_bytes, read_npz
 from gradlower.formats.files import write_atomically
@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
-    results = api.run(
+    results = run(
         arguments.program,
         read_npz(arguments.inputs) if arguments.inputs else {},
         signature=arguments.signature,

@@ -11,7 +11,7 @@ from itertools import pairwise
 from os import PathLike
 
 from gradlower.dialects.table import Row
-from gradlower.errors import Diagnostic, Source
+from gradlower.errors import Diagnostic, InputError, Source
 from gradlower.rules.model import Function, GradientRule, Rule, RuleFile, Span
 from gradlower.rules.parser import parse_rules
 
@@ -126,6 +126,13 @@ class Rules:
     @property
     def warnings(self) -> list[Diagnostic]:
         return [warning for parsed, _ in self._parsed() for warning in parsed.warnings]
+
+
+def given_rules(rules: Rules | None) -> Rules:
+    """What a caller passed as `rules=`."""
+    if not isinstance(rules, Rules | None):
+        raise InputError(f"rules come from load_rules, and are not {type(rules).__name__}")
+    return rules or Rules()
 
 
 def _every(rule: Rule) -> bool:

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
-from gradlower.api import Program
+from gradlower.api.compilation import load_source
+from gradlower.api.programs import Program
 from gradlower.autodiff.check import TOLERANCE, GradientReport, check_program
 from gradlower.autodiff.program import differentiate
-from gradlower.compilation import load_source
 from gradlower.dialects.functions import entry_point
 from gradlower.formats.arrays import arguments_for
 from gradlower.passes.options import Options
-from gradlower.rules.library import Rules
+from gradlower.rules.library import Rules, given_rules
 
 
 def grad(
@@ -30,7 +30,7 @@ def grad(
     It returns a gradient for each argument that `wrt` names or numbers; by default, for each float one.
     """
     module = load_source(program, signature).module
-    differentiate(module, signature, wrt, Options(rules or Rules(), fast_math))
+    differentiate(module, signature, wrt, Options(given_rules(rules), fast_math))
     return module
 
 
@@ -44,6 +44,6 @@ def check_gradients(
     tolerance: float = TOLERANCE,
 ) -> GradientReport:
     """Compares `grad` with central differences in f64, at `inputs` or at a seeded random point."""
-    module, options = load_source(program, signature).module, Options(rules or Rules())
+    module, options = load_source(program, signature).module, Options(given_rules(rules))
     arrays = None if inputs is None else arguments_for(entry_point(module, signature), inputs)
     return check_program(module, arrays, signature, wrt, options, tolerance)

@@ -1,4 +1,4 @@
-"""The functions that programs call. The command line is a thin layer over the same steps."""
+"""The public functions that load, lower, compile and run a program."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
-from gradlower.compilation import compile_loaded, load_source
+from gradlower.api.compilation import compile_loaded, load_source
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_point, output_names
 from gradlower.formats.arrays import arguments_for
@@ -17,7 +17,7 @@ from gradlower.formats.mlir import print_mlir
 from gradlower.interpreter import Interpreter
 from gradlower.passes import rewriting
 from gradlower.passes.options import Options
-from gradlower.rules.library import Rules
+from gradlower.rules.library import Rules, given_rules
 from gradlower.targets import DEFAULT_TARGET
 
 # A path, MLIR text, a .tflite file's bytes or a module. `object` is for TensorFlow's and Keras's own.
@@ -38,7 +38,7 @@ def lower(
     program: Program, *, rules: Rules | None = None, fast_math: bool = False, simplify: bool = False
 ) -> ModuleOp:
     """The program with its gradient, loss and optimiser ops replaced by arithmetic."""
-    module, options = load(program), Options(rules or Rules(), fast_math)
+    module, options = load(program), Options(given_rules(rules), fast_math)
     rewriting.lower_gradients(module, options)
     if simplify:
         rewriting.simplify(module, options)
@@ -57,10 +57,9 @@ def compile(
     batch_size: int | None = None,
 ) -> bytes:
     """A .tflite file of builtin ops, which is also written to `output`; or its IR, if that ends in .mlir."""
-    options = Options(rules or Rules(), fast_math, target, weights_io=weights_io)
-    return compile_loaded(load_source(program, signature, batch_size).module, signature, options).write(
-        output
-    )
+    options = Options(given_rules(rules), fast_math, target, weights_io=weights_io)
+    module = load_source(program, signature, batch_size).module
+    return compile_loaded(module, signature, options).write(output)
 
 
 def run(
@@ -74,5 +73,6 @@ def run(
     """Evaluates with NumPy. Inputs go by name or in order; the results come by name, in order."""
     module = load(program)
     entry = entry_point(module, signature)
-    results = Interpreter(module, rules, fast_math).call(entry.sym_name.data, arguments_for(entry, inputs))
+    interpreter = Interpreter(module, given_rules(rules), fast_math)
+    results = interpreter.call(entry.sym_name.data, arguments_for(entry, inputs))
     return dict(zip(output_names(entry), results, strict=True))

@@ -13,7 +13,8 @@ from ai_edge_litert.interpreter import Interpreter as LiteRt
 from ai_edge_litert.interpreter import OpResolverType
 from xdsl.dialects.func import FuncOp
 
-from gradlower.compilation import Compiled, Loaded
+from gradlower.api.compilation import Compiled, Loaded
+from gradlower.api.inspection import computing_ops, is_flex
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import (
     entry_points,
@@ -26,7 +27,6 @@ from gradlower.dialects.functions import (
 from gradlower.dialects.sizes import Size
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, InputError, LoweringError, note
-from gradlower.inspection import computing_ops, is_flex
 from gradlower.interpreter import Interpreter
 from gradlower.passes.options import Options
 from gradlower.rules.library import builtin_rules, raising_rules

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
-from gradlower.compilation import Loaded, compile_loaded
+from gradlower.api.compilation import Loaded, compile_loaded
 from gradlower.dialects.functions import entry_points, input_names, output_names, reachable, signature_key
 from gradlower.dialects.locations import location_of
 from gradlower.dialects.operation import TableOp, op_name
