@@ -92,7 +92,9 @@ def compare(
         difference = _difference(expected, got, is_exact)
         if difference and not _is_rounding(before.module, after, inputs, runner, expected, got):
             raise Refuted(counterexample(difference[0], before.module, [*labelled, *difference[1]]))
-        agreed += not expected or any(not is_inexact(x) or np.isfinite(x).any() for x in expected)
+        agreed += not expected or any(
+            not is_inexact(x) or not x.size or np.isfinite(x).any() for x in expected
+        )
     return agreed
 
 

@@ -16,6 +16,7 @@ func.func @fully_connected(%x: tensor<2x3xf32>, %sequence: tensor<2x2x3xf32>, %w
   %a = "tfl.fully_connected"(%x, %weights, %bias) : (tensor<2x3xf32>, tensor<4x3xf32>, tensor<4xf32>) -> tensor<2x4xf32>
   %b = "tfl.fully_connected"(%x, %weights, %none) : (tensor<2x3xf32>, tensor<4x3xf32>, none) -> tensor<2x4xf32>
   %c = "tfl.fully_connected"(%sequence, %weights, %none) : (tensor<2x2x3xf32>, tensor<4x3xf32>, none) -> tensor<4x4xf32>
+  %d = "tfl.fully_connected"(%x, %weights) : (tensor<2x3xf32>, tensor<4x3xf32>) -> tensor<2x4xf32>
   return
 }
 
@@ -38,5 +39,11 @@ func.func @product_and_bias(%x: tensor<3x2xf32>) {
   %flipped = "tfl.batch_matmul"(%x, %weights) <{adj_y = true}> : (tensor<3x2xf32>, tensor<2x2xf32>) -> tensor<3x2xf32>
   %a = "tfl.add"(%plain, %bias) : (tensor<3x2xf32>, tensor<2xf32>) -> tensor<3x2xf32>
   %b = "tfl.add"(%flipped, %bias) : (tensor<3x2xf32>, tensor<2xf32>) -> tensor<3x2xf32>
+  return
+}
+
+func.func @reverse(%x: tensor<2x3x2xf32>) {
+  %axes = "tfl.pseudo_const"() <{value = dense<[0, 2]> : tensor<2xi32>}> : () -> tensor<2xi32>
+  %y = "tfl.reverse_v2"(%x, %axes) : (tensor<2x3x2xf32>, tensor<2xi32>) -> tensor<2x3x2xf32>
   return
 }
