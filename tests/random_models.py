@@ -92,7 +92,7 @@ def _attention(draw, x):
 def _recurrent(draw, x):
     how = {"return_sequences": draw.flag(), "go_backwards": draw.flag(), "unroll": draw.integer(0, 3) == 0}
     layer = draw.pick(layers.SimpleRNN, layers.GRU, layers.LSTM)(draw.integer(2, 4), **how)
-    return (layers.Bidirectional(layer) if draw.integer(0, 3) == 0 else layer)(x)
+    return (layers.Bidirectional(layer) if draw.integer(0, 3) == 0 and not layer.go_backwards else layer)(x)
 
 
 ANYWHERE = (_dense, _norm, _dropout, _activation, _branch)
