@@ -10,7 +10,7 @@ from xdsl.dialects.func import CallOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from gradlower.dialects.dtypes import Array
-from gradlower.dialects.functions import functions_of
+from gradlower.dialects.functions import functions_of, only_block
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, create_op, op_name
 from gradlower.dialects.sizes import IllTyped, product
@@ -41,13 +41,13 @@ class Interpreter:
         self._depth = 0
 
     def call(self, name: str, arguments: Sequence[Array]) -> list[Array]:
-        if name not in self._functions or len(self._functions[name].body.blocks) != 1:
-            raise ValueError(f"the function '{name}' has no body of one block")
+        if name not in self._functions:
+            raise ValueError(f"the function '{name}' is declared but has no body")
         if self._depth == _MAX_CALL_DEPTH:
             raise ValueError(f"calls nest more than {_MAX_CALL_DEPTH} deep")
         self._depth += 1
         try:
-            return self._run(self._functions[name].body.block, arguments)
+            return self._run(only_block(self._functions[name]), arguments)
         finally:
             self._depth -= 1
 

@@ -81,3 +81,34 @@ def test_opt_does_not_put_text_in_place_of_a_model(program, tmp_path, capsys):
     assert main(["opt", str(program), "-o", str(model)]) == 1
     assert "gradlower compile" in capsys.readouterr().err
     assert model.read_text() == "old"
+
+
+def test_run_does_not_put_results_in_place_of_the_program(program, capsys):
+    assert main(["run", str(program), "-o", str(program)]) == 1
+    assert "would overwrite the program" in capsys.readouterr().err
+    assert "@f" in program.read_text()
+
+
+@pytest.mark.parametrize("unwritable", ["missing/file", "."])
+@pytest.mark.parametrize("flags", [("-o", "--header"), ("--header", "-o")])
+def test_the_model_and_its_header_appear_together(program, tmp_path, capsys, flags, unwritable):
+    (old := tmp_path / "old").write_text("old")
+    outputs = flags[0], str(old), flags[1], str(tmp_path / unwritable)
+    assert main(["compile", str(program), "--target", "micro", *outputs]) == 1
+    assert "cannot write" in capsys.readouterr().err
+    assert old.read_text() == "old"
+    assert set(tmp_path.iterdir()) == {program, old}
+
+
+def test_running_a_function_of_two_blocks():
+    with pytest.raises(gradlower.LoweringError, match="must be one block"):
+        gradlower.run("func.func @f() {\n  return\n^other:\n  return\n}")
+
+
+def test_a_rule_that_feeds_itself():
+    rules = gradlower.load_rules("rule again: tf.Neg(x) => tf.Neg(tf.Sin(x))")
+    text = identity("tensor<f32>").replace(
+        "return %x", '%y = "tf.Neg"(%x) : (tensor<f32>) -> tensor<f32> return %y'
+    )
+    with pytest.raises(gradlower.RuleError, match="'again' matches its own result"):
+        gradlower.lower(text, rules=rules)

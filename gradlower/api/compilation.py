@@ -58,9 +58,6 @@ class Compiled:
 
         return write_tflite(self.module, self.entries, target_named(self.target))
 
-    def write(self, output: str | PathLike[str] | None) -> bytes:
-        return self.tflite() if output is None else bytes(self.save(output))
-
     def save(self, output: str | PathLike[str]) -> bytes | bytearray:
         """What was written, without the copy of the weights that `bytes` would cost."""
         content = print_mlir(self.module).encode() if Path(output).suffix == ".mlir" else self._flatbuffer()

@@ -59,7 +59,8 @@ def compile(
     """A .tflite file of builtin ops, which is also written to `output`; or its IR, if that ends in .mlir."""
     options = Options(given_rules(rules), fast_math, target, weights_io=weights_io)
     module = load_source(program, signature, batch_size).module
-    return compile_loaded(module, signature, options).write(output)
+    compiled = compile_loaded(module, signature, options)
+    return compiled.tflite() if output is None else bytes(compiled.save(output))
 
 
 def run(

@@ -18,7 +18,7 @@ from xdsl.ir import Operation
 from gradlower.api.compilation import Compiled, Loaded, compile_loaded, load_source
 from gradlower.api.inspection import computing_ops, is_flex
 from gradlower.cli.common import add_pass_flags, add_signature_flag, pass_options
-from gradlower.cli.firmware import check_header_flag, finish_for_firmware
+from gradlower.cli.firmware import check_header_flag, for_firmware
 from gradlower.cli.progress import Progress
 from gradlower.dialects.functions import functions_of
 from gradlower.dialects.operation import TableOp
@@ -84,10 +84,10 @@ def execute(arguments: Namespace) -> None:
             progress.step = "verifying"
             verdict = [verified(compiled, loaded, arguments.signature, options)]
         progress.step = "writing"
-        size = len(compiled.save(arguments.output))
-        for_firmware = finish_for_firmware(compiled, arguments.header)
+        with for_firmware(compiled, arguments.header) as firmware_lines:
+            size = len(compiled.save(arguments.output))
     summary = _summary(arguments.output, size, before, compiled)
-    print(*summary, *compiled.notices, *for_firmware, *verdict, sep="\n", file=sys.stderr)
+    print(*summary, *compiled.notices, *firmware_lines, *verdict, sep="\n", file=sys.stderr)
 
 
 def _ops(module: ModuleOp) -> list[Operation]:

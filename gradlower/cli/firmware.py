@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from gradlower.api.compilation import Compiled
 from gradlower.dialects.functions import reachable
 from gradlower.errors import InputError
 from gradlower.formats.c_header import c_header
-from gradlower.formats.files import write_atomically
+from gradlower.formats.files import written_afterwards
 from gradlower.targets import target_named, target_names
 from gradlower.targets.arena import arena_bytes
 from gradlower.targets.modes import only_mode
@@ -28,8 +29,10 @@ def check_header_flag(arguments: Namespace) -> None:
         raise InputError(f"the header would overwrite '{arguments.header}'; give it a name of its own")
 
 
-def finish_for_firmware(compiled: Compiled, header: Path | None) -> list[str]:
-    """Writes the header, if one is wanted, and gives lines for the user."""
+@contextmanager
+def for_firmware(compiled: Compiled, header: Path | None) -> Iterator[list[str]]:
+    """Gives lines for the user. The header, if one is wanted, appears only if the block writes the model."""
+    writing: AbstractContextManager[None] = nullcontext()
     lines = [
         f"mode {number} runs {mode.key}: inputs {_listed(mode.inputs)}; outputs {_listed(mode.outputs)}"
         for number, mode in enumerate(compiled.modes)
@@ -40,10 +43,10 @@ def finish_for_firmware(compiled: Compiled, header: Path | None) -> list[str]:
         lines.append(f"estimated arena: {arena} bytes")
         if header:
             modes = compiled.modes or [only_mode(compiled.entries[0])]
-            write_atomically(
-                header, c_header(header.stem, compiled.tflite(), functions, modes, arena).encode()
-            )
-    return lines
+            text = c_header(header.stem, compiled.tflite(), functions, modes, arena)
+            writing = written_afterwards(header, text.encode())
+    with writing:
+        yield lines
 
 
 def _listed(positions: Mapping[str, int]) -> str:

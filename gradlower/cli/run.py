@@ -6,11 +6,13 @@ example:
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from gradlower.api.programs import run
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
+from gradlower.errors import InputError
 from gradlower.formats.arrays import npz_bytes, read_npz
 from gradlower.formats.files import write_atomically
 
@@ -30,6 +32,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
+    if arguments.output and os.path.realpath(arguments.output) == os.path.realpath(arguments.program):
+        raise InputError(f"the results would overwrite the program '{arguments.program}'; name an .npz file")
     results = run(
         arguments.program,
         read_npz(arguments.inputs) if arguments.inputs else {},

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Block, Operation
 
 from gradlower.dialects.attributes import Kind
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp
-from gradlower.errors import InputError, suggest
+from gradlower.errors import InputError, LoweringError, suggest
 
 # TensorFlow's own spellings for a signature's key and for the name of an input or output.
 EXPORTED_NAMES = "tf_saved_model.exported_names"
@@ -82,6 +82,12 @@ def entry_points(module: ModuleOp, signature: str | None = None) -> list[FuncOp]
 
 def entry_point(module: ModuleOp, signature: str | None = None) -> FuncOp:
     return _only(entry_points(module, signature))
+
+
+def only_block(function: FuncOp) -> Block:
+    if len(function.body.blocks) != 1:
+        raise LoweringError(at_op(function, "a function must be one block; use tf.If and tf.While to branch"))
+    return function.body.block
 
 
 def _only(functions: Sequence[FuncOp]) -> FuncOp:

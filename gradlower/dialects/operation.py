@@ -78,7 +78,7 @@ class TableOp(Operation):
                     tensor if tensor.type is result.type else tensor.merged(Tensor.of_type(result.type))
                 )
             except IllTyped:
-                raise IllTyped(f"its result is declared as {result.type} but is {tensor}") from None
+                raise IllTyped(f"has a result that is declared as {result.type} but is {tensor}") from None
         return joined
 
     def verify_(self) -> None:

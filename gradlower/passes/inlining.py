@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
-from gradlower.dialects.functions import callees, functions_of
+from gradlower.dialects.functions import callees, functions_of, only_block
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, op_name
 from gradlower.dialects.sizes import IllTyped
@@ -69,10 +69,7 @@ def _callees_first(functions: Mapping[str, FuncOp], entries: Sequence[FuncOp]) -
     done: dict[FuncOp, None] = {}
 
     def visit(function: FuncOp, path: tuple[str, ...]) -> None:
-        if len(function.body.blocks) != 1:
-            advice = "a function must be one block; use tf.If and tf.While to branch"
-            raise LoweringError(at_op(function, advice))
-        for op in function.body.ops:
+        for op in only_block(function).ops:
             for name in callees(op):
                 if name not in functions:
                     raise LoweringError(at_op(op, f"the function '{name}' is declared but has no body"))

@@ -186,7 +186,8 @@ class Walk:
             looping = dict.fromkeys(history[len(history) // 2 :])
             names = ", ".join(f"'{rule.name}'" for rule in looping)
             notes = [note(f"rule '{rule.name}' keeps firing", rule.span.location) for rule in looping]
-            raise RuleError(at_op(op, f"rewriting does not stop: {names} undo or feed each other", notes))
+            cause = "undo or feed each other" if len(looping) > 1 else "matches its own result"
+            raise RuleError(at_op(op, f"rewriting does not stop: {names} {cause}", notes))
         self._history.update(dict.fromkeys(replacement.builder.ops, history))
         self.has_fired = True
         if self._settings.on_fire:

@@ -106,7 +106,7 @@ func.func @f(%x: tensor<2x3xf32>, %i: tensor<2xi32>) {
 // -----
 
 func.func @f(%x: tensor<2x3xf32>, %i: tensor<2xi32>) {
-  // expected-error @+1 {{'tfl.tanh' its result is declared as tensor<2xf32>}}
+  // expected-error @+1 {{'tfl.tanh' has a result that is declared as tensor<2xf32>}}
   %0 = "tfl.tanh"(%x) : (tensor<2x3xf32>) -> tensor<2xf32>
   return
 }
