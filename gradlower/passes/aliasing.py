@@ -7,7 +7,6 @@ the tensors in between.
 
 from __future__ import annotations
 
-import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
@@ -16,6 +15,7 @@ from gradlower.dialects.dtypes import F32
 from gradlower.dialects.operation import op_name
 from gradlower.dialects.sizes import product
 from gradlower.dialects.tensor import Tensor
+from gradlower.passes.traps import selected_copy
 from gradlower.rules.builder import Builder
 from gradlower.rules.facts import Facts
 
@@ -58,7 +58,6 @@ def _in_own_buffer(value: SSAValue, before: Operation) -> SSAValue:
     if tensor.dtype is F32:
         (copy,) = builder.emit(row_named("tfl.maximum"), [value, value], {}, [tensor])
     else:
-        always = builder.op("tfl.pseudo_const", value=Tensor.of(np.array(True)))
-        (copy,) = builder.emit(row_named("tfl.select_v2"), [always, value, value], {}, [tensor])
+        copy = selected_copy(builder, value)
     builder.insert_before(before, [copy])
     return copy

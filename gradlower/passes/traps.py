@@ -71,3 +71,10 @@ def copy_of(value: SSAValue, before: Operation) -> SSAValue:
     (copy,) = builder.emit(row_named("tfl.reshape"), [value, shape], {}, [tensor])
     builder.insert_before(before, [copy])
     return copy
+
+
+def selected_copy(builder: Builder, value: SSAValue) -> SSAValue:
+    """Unlike a RESHAPE, it has a buffer of its own and is never worked out in advance."""
+    always = builder.op("tfl.pseudo_const", value=Tensor.of(np.array(True)))
+    (copy,) = builder.emit(row_named("tfl.select_v2"), [always, value, value], {}, [builder.facts[value]])
+    return copy

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from gradlower.dialects import row_named
 from gradlower.dialects.functions import callees, functions_of
 from gradlower.dialects.operation import TableOp, effect_of
 from gradlower.dialects.table import Effect
 from gradlower.dialects.tensor import Tensor
-from gradlower.passes.traps import avoid_traps, copy_of
+from gradlower.passes.traps import avoid_traps, copy_of, selected_copy
 from gradlower.rules.builder import Builder
 from gradlower.rules.driver import erase
 from gradlower.rules.facts import Facts
@@ -54,15 +52,12 @@ def avoid_traps_in_branch(branch: FuncOp, target: Target) -> None:
     for index, value in enumerate(returned.operands):
         if value in in_advance:
             builder = Builder(Facts(), returned.location)
-            always = builder.op("tfl.pseudo_const", value=Tensor.of(np.array(True)))
-            copy = builder.emit(
-                row_named("tfl.select_v2"), [always, value, value], {}, [builder.facts[value]]
-            )
+            copy = selected_copy(builder, value)
             if not target.runs_unlisted_ops and target.objection(builder.ops[-1], builder.facts):
                 builder.discard()
                 continue
-            builder.insert_before(returned, copy)
-            returned.operands[index] = copy[0]
+            builder.insert_before(returned, [copy])
+            returned.operands[index] = copy
     _copy_filter_arguments(branch)
     avoid_traps(branch)
 
