@@ -1,6 +1,7 @@
 """Builds, converts, compiles, checks and times each model: `python training_steps.py [MODEL]...`.
 
-Prints Markdown tables, and leaves the files, results.json and a chart in build/bench/.
+Prints Markdown tables, and leaves the files, results.json and a chart in build/bench/. The exit status
+is 1 if a target is missed.
 """
 
 import json
@@ -111,6 +112,28 @@ COMPILE_COLUMNS = {
     "compile MB": lambda r: r["compile_mb"],
 }
 
+
+def missed_targets(results):
+    def each(columns, title):
+        return [columns[title](result) for result in results.values()]
+
+    one = step_columns("one")
+    limits = {
+        "step time over TensorFlow's, geometric mean": (geometric_mean(each(one, "/ TensorFlow")), 0.8),
+        "step time over XLA's, geometric mean": (geometric_mean(each(one, "/ XLA")), 0.8),
+        "step time over TensorFlow's": (max(each(one, "/ TensorFlow")), 1.5),
+        "cost of an unknown batch size": (max(each(SOURCE_COLUMNS, "unknown / fixed batch")), 1.15),
+        "infer time over the source's": (max(each(SOURCE_COLUMNS, "`infer` / the source's")), 1),
+        "compile time over the converter's": (max(each(COMPILE_COLUMNS, "/ converter")), 0.3),
+        "compile MB": (max(each(COMPILE_COLUMNS, "compile MB")), 300),
+    }
+    return [
+        f"missed: {what} is {found:.2f}, over {most}"
+        for what, (found, most) in limits.items()
+        if found > most
+    ]
+
+
 if __name__ == "__main__":
     results = {name: measure(name) for name in sys.argv[1:] or CASES}
     (BUILD / "results.json").write_text(json.dumps(results, indent=1))
@@ -123,3 +146,4 @@ if __name__ == "__main__":
         print(f"{title}:\n")
         print_table(results, columns)
     draw_chart({name: result["one"] for name, result in results.items()}, BUILD / "step_times.svg")
+    sys.exit("\n".join(missed_targets(results)) or 0)

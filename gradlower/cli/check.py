@@ -5,7 +5,7 @@ numerical derivative. The exit status is 1 if a rule is wrong or never fired.
 
 examples:
   gradlower check mine.rules
-  gradlower check --gradients model.mlir
+  gradlower check --gradients forward.mlir
 """
 
 from __future__ import annotations

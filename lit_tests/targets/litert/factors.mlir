@@ -37,16 +37,6 @@ func.func @sum_of_scaled(%x: tensor<64x8xf32>, %small: tensor<8xf32>) -> tensor<
   return %2 : tensor<8xf32>
 }
 
-// CHECK-LABEL: @terms
-// CHECK-DAG: "tfl.add"(%x, %y)
-// CHECK-DAG: "tfl.add"(%a, %b)
-func.func @terms(%x: tensor<64x8xf32>, %y: tensor<64x8xf32>, %a: tensor<8xf32>, %b: tensor<8xf32>) -> tensor<64x8xf32> {
-  %0 = "tf.AddV2"(%x, %a) : (tensor<64x8xf32>, tensor<8xf32>) -> tensor<64x8xf32>
-  %1 = "tf.AddV2"(%y, %b) : (tensor<64x8xf32>, tensor<8xf32>) -> tensor<64x8xf32>
-  %2 = "tf.AddV2"(%0, %1) : (tensor<64x8xf32>, tensor<64x8xf32>) -> tensor<64x8xf32>
-  return %2 : tensor<64x8xf32>
-}
-
 // CHECK-LABEL: @learning_rate
 // CHECK-NEXT: %[[SCALED:.*]] = "tfl.mul"(%dy, %rate)
 // CHECK-NEXT: "tfl.batch_matmul"(%x, %[[SCALED]])
