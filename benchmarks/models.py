@@ -60,6 +60,7 @@ class Case:
     batch: int
     optimizer: object
     classes: int = 10
+    infers_without_flex: bool = True  # Whether the converter's own `infer` runs on stock LiteRT.
 
     def data(self):
         rng = np.random.default_rng(0)
@@ -75,7 +76,7 @@ CASES = {
     "lenet5": Case(lenet, (28, 28, 1), 32, momentum),
     "ds_cnn": Case(ds_cnn, (49, 10, 1), 8, keras.optimizers.Adam, classes=12),
     "resnet8": Case(resnet8, (32, 32, 3), 8, momentum),
-    "lstm": Case(lstm, (32, 9), 8, keras.optimizers.Adam),
+    "lstm": Case(lstm, (32, 9), 8, keras.optimizers.Adam, infers_without_flex=False),
     "transformer": Case(transformer, (32, 64), 8, keras.optimizers.Adam),
 }
 

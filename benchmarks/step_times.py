@@ -38,8 +38,9 @@ def main(name, folder, threads):
     losses = {key: [step()["loss"] for _ in range(CHECKED_STEPS)] for key, step in steps.items()}
     for key, found in losses.items():
         np.testing.assert_allclose(found, losses["tensorflow"], rtol=1e-3, err_msg=f"{name}: {key}")
-    for key, file in (("infer", "from_tflite.tflite"), ("source_infer", "source.tflite")):
-        steps[key] = litert_step(folder / file, "infer", {"x": data["x"]}, threads)
+    steps["infer"] = litert_step(folder / "from_tflite.tflite", "infer", {"x": data["x"]}, threads)
+    if case.infers_without_flex:
+        steps["source_infer"] = litert_step(folder / "source.tflite", "infer", {"x": data["x"]}, threads)
     print(json.dumps(median_milliseconds(steps)))
 
 

@@ -3,7 +3,7 @@
 import statistics
 import time
 
-ROUNDS = 15
+ROUNDS = 11
 SECONDS_PER_TURN = 0.05
 
 

@@ -5,6 +5,7 @@ is 1 if a target is missed.
 """
 
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -72,14 +73,18 @@ def measure(name):
 
 
 def spelt(number):
-    return f"{number:.3g}" if number < 100 else f"{number:.0f}"
+    return "-" if math.isnan(number) else f"{number:.3g}" if number < 100 else f"{number:.0f}"
+
+
+def measured(results, cell):
+    return [number for number in map(cell, results.values()) if not math.isnan(number)]
 
 
 def print_table(results, columns):
     """A column whose title has a slash is a ratio, and gets a geometric mean."""
     rows = [[name, *(spelt(cell(result)) for cell in columns.values())] for name, result in results.items()]
     means = [
-        f"{geometric_mean(map(cell, results.values())):.2f}" if "/" in title else ""
+        f"{geometric_mean(measured(results, cell) or [math.nan]):.2f}" if "/" in title else ""
         for title, cell in columns.items()
     ]
     for row in [["Model", *columns], ["---"] * (len(columns) + 1), *rows, ["geometric mean", *means]]:
@@ -100,7 +105,7 @@ def step_columns(threads):
 SOURCE_COLUMNS = {
     "SavedModel / .tflite source": lambda r: r["one"]["saved"] / r["one"]["tflite"],
     "unknown / fixed batch": lambda r: r["one"]["any_batch"] / r["one"]["saved"],
-    "`infer` / the source's": lambda r: r["one"]["infer"] / r["one"]["source_infer"],
+    "`infer` / the source's": lambda r: r["one"]["infer"] / r["one"].get("source_infer", math.nan),
     "XNNPACK partitions": lambda r: r["partitions"],
     "training MB": lambda r: r["train_mb"],
     "file kB": lambda r: round(r["file_kb"]),
@@ -115,7 +120,7 @@ COMPILE_COLUMNS = {
 
 def missed_targets(results):
     def each(columns, title):
-        return [columns[title](result) for result in results.values()]
+        return measured(results, columns[title]) or [math.nan]
 
     one = step_columns("one")
     limits = {
