@@ -89,6 +89,13 @@ class Target:
             results = (facts[x] for x in op.results if facts[x].shape is not None or not any(callees(op)))
             unknown = (x for x in results if x.dtype.is_numeric and not x.is_static)
             reason = next((f"needs a result of known shape, not {x}" for x in unknown), None)
+            # Micro takes an empty result for a dynamic one, unless it is that of a reshape.
+            if (
+                op.operands
+                and op.name != "tfl.reshape"
+                and any(0 in (facts[x].shape or ()) for x in op.results)
+            ):
+                reason = "cannot give an empty result"
         return reason and f"on {self.name}, '{op.name}' {reason}"
 
 
