@@ -48,9 +48,10 @@ def test_every_public_name_resolves():
 
 
 def test_lowering_and_compiling_never_import_tensorflow(tmp_path):
+    """Nor, without bf16, ml_dtypes: that import alone doubles the start-up time."""
     step = PACKAGE.parent / "examples" / "digits" / "step.mlir"
     script = (
         "import sys, gradlower; gradlower.compile(sys.argv[1], sys.argv[2]); gradlower.compile(sys.argv[2]);"
-        "assert not {'tensorflow', 'keras'} & sys.modules.keys()"
+        "assert not {'tensorflow', 'keras', 'ml_dtypes'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script, step, tmp_path / "step.tflite"], check=True)

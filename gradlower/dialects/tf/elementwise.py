@@ -5,15 +5,15 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from gradlower.dialects.dtypes import ANY, C64, COMPLEX, F32, FLOAT, INEXACT, NUMBER, REAL, Array, DType
+from gradlower.dialects.dtypes import ANY, BF16, C64, COMPLEX, F32, FLOAT, INEXACT, NUMBER, REAL, Array, DType
 from gradlower.dialects.sizes import Shape, broadcast_shapes, same_shape
 from gradlower.dialects.table import Row, op
 from gradlower.dialects.tensor import Tensor
 
 Kernel = Callable[..., Any] | None
+_BF16_MANTISSA_BITS = 7
 
 
 def broadcast(*operands: Tensor) -> Shape:
@@ -67,7 +67,7 @@ def _truncated(x: Array, DstT: DType) -> Array:
         return _complex(_truncated(x.real, DstT), _truncated(x.imag, DstT))
     if x.dtype.kind != "f" or DstT.kind not in ("float", "complex"):
         return x
-    kept = ml_dtypes.finfo(DstT.numpy).nmant  # type: ignore[no-untyped-call]
+    kept = _BF16_MANTISSA_BITS if DstT is BF16 else np.finfo(DstT.numpy).nmant
     lost = max(np.finfo(x.dtype).nmant - kept, 0)
     return np.where(np.isnan(x), x, (x.view(f"u{x.itemsize}") >> lost << lost).view(x.dtype))
 
