@@ -102,7 +102,7 @@ class Interpreter:
         root = create_op(op.row, block.args, op.attrs, op.result_types, op.location)
         block.add_ops([root, ReturnOp(*root.results)])
         Walk(Stage(self._meanings, refines_signature=True), self._settings, facts).run(block)
-        if root.parent is not None:
+        if root.parent is not None and root.row is op.row:
             notes = reasons(root, self._meanings, self._settings, facts)
             raise LoweringError(at_op(op, f"cannot run '{op.name}': no rule gives its meaning here", notes))
         return block

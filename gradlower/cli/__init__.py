@@ -21,7 +21,7 @@ _COMMANDS = {
     "run": "evaluate a program with NumPy",
 }
 # At Python's default of 700, a quarter of the time goes into scanning IR that is all alive.
-_ALLOCATIONS_PER_COLLECTION = 100_000
+_ALLOCATIONS_PER_COLLECTION = 500_000
 
 
 class _Version(argparse.Action):

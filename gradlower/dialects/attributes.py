@@ -11,12 +11,10 @@ import numpy as np
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, BuiltinAttribute, Data
 
-from gradlower.dialects.dtypes import BOOL, DType, dtype_of_attribute
+from gradlower.dialects.dtypes import DType, dtype_of_attribute
 from gradlower.dialects.sizes import IllTyped
-from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tensor import SMALL_CONSTANT_BYTES, Tensor, constant_of_bytes
 from gradlower.dialects.tf_type import ShapeAttr
-
-_SMALL_CONSTANT_BYTES = 256
 
 
 class Kind(Enum):
@@ -160,23 +158,6 @@ class OpaqueElements(Data[str], BuiltinAttribute):
         self.print_builtin(printer)
 
 
-def constant_of_bytes(dtype: DType, shape: tuple[int, ...], content: bytes) -> Tensor:
-    """Equal small constants are one object, so that what was inferred from one holds for the next."""
-    read = _small_constant if len(content) <= _SMALL_CONSTANT_BYTES else _constant
-    return read(dtype, shape, content)
-
-
-def _constant(dtype: DType, shape: tuple[int, ...], content: bytes) -> Tensor:
-    try:
-        flat = np.frombuffer(content, np.uint8) != 0 if dtype is BOOL else np.frombuffer(content, dtype.numpy)
-        return Tensor(dtype, shape, flat.reshape(shape))
-    except ValueError:
-        raise IllTyped(f"has {len(content)} bytes, which do not fill {Tensor(dtype, shape)}") from None
-
-
-_small_constant = lru_cache(maxsize=4096)(_constant)
-
-
 def decode_dense(attribute: builtin.DenseIntOrFPElementsAttr[Any]) -> Tensor:
     dtype = dtype_of_attribute(attribute.get_element_type())
     if not dtype.is_numeric:
@@ -185,7 +166,7 @@ def decode_dense(attribute: builtin.DenseIntOrFPElementsAttr[Any]) -> Tensor:
 
 
 def encode_dense(constant: Tensor) -> Attribute:
-    is_small = constant.array.nbytes <= _SMALL_CONSTANT_BYTES
+    is_small = constant.array.nbytes <= SMALL_CONSTANT_BYTES
     return (_small_dense if is_small else _dense)(constant)
 
 

@@ -29,6 +29,9 @@ class DType:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dtype_of_attribute, (self.attribute,)
+
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         if self is BF16:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation
 
-from gradlower.dialects.attributes import Kind
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp
 from gradlower.errors import InputError, LoweringError, suggest
@@ -22,13 +21,13 @@ def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, FuncOp) and not op.is_declaration}
 
 
-def callees(op: Operation) -> Iterator[str]:
+def callees(op: Operation) -> Sequence[str]:
     """The functions that `op` runs."""
-    if isinstance(op, TableOp):
-        yield from (op.attrs[name] for name, spec in op.row.attributes.items() if spec.kind is Kind.FUNCTION)
-        yield from (branch.root_reference.data for branch in op.attrs.get("branches", ()))
-    elif op.name == "func.call":
-        yield op.properties["callee"].root_reference.data  # type: ignore[attr-defined]
+    if not isinstance(op, TableOp):
+        return [op.properties["callee"].root_reference.data] if op.name == "func.call" else ()  # type: ignore[attr-defined]
+    if "branches" in op.row.attributes:
+        return [branch.root_reference.data for branch in op.attrs["branches"]]
+    return op.row.function_attributes and [op.attrs[name] for name in op.row.function_attributes]
 
 
 def reachable(module: ModuleOp, entries: Sequence[FuncOp]) -> list[FuncOp]:

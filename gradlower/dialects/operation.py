@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, ClassVar
@@ -25,8 +26,15 @@ _TRAITS = {
 }
 
 
-class TableOp(Operation):
+class _Concrete(ABCMeta):
+    """No virtual subclasses, which would make each `isinstance` a call into Python."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class TableOp(Operation, metaclass=_Concrete):
     row: ClassVar[Row]
+    __hash__ = object.__hash__  # By identity as in xDSL, but without a call into Python.
     _decoded: tuple[dict[str, Attribute], Attributes] | None = None
 
     def __post_init__(self) -> None:
@@ -64,6 +72,17 @@ class TableOp(Operation):
     def _result_dtype(self, attribute: str) -> Any:
         index = next((i for i, slot in enumerate(self.row.results) if slot.element == attribute), 0)
         return Tensor.of_type(self.results[index].type).dtype if index < len(self.results) else None
+
+    def become(self, row: Row, attributes: Attributes) -> None:
+        """Turns into another op on the same operands and results, far quicker than a new op replaces it."""
+        self.__class__ = op_class(row)
+        self.properties, self.attributes = _encoded(row, attributes), {}
+        self._remember(attributes)
+        for result in self.results:
+            result.name_hint = None
+
+    def _remember(self, attributes: Attributes) -> None:
+        self._decoded = None if None in attributes.values() else (dict(self.properties), attributes)
 
     def with_declared(self, inferred: Sequence[Tensor] | None) -> list[Tensor]:
         """Joins what was inferred about the results with their declared types, which must agree."""
@@ -104,17 +123,19 @@ def create_op(
     location: LocationAttr | None = None,
 ) -> TableOp:
     """A detached op. `attributes` come from `Row.complete`."""
-    properties = {
+    op = op_class(row).create(
+        operands=operands, result_types=result_types, properties=_encoded(row, attributes), location=location
+    )
+    op._remember(attributes)
+    return op
+
+
+def _encoded(row: Row, attributes: Attributes) -> dict[str, Attribute]:
+    return {
         name: spec.encode(attributes[name])
         for name, spec in sorted(row.attributes.items())
         if not spec.derived and not (spec.quiet and attributes[name] == spec.default)
     }
-    op = op_class(row).create(
-        operands=operands, result_types=result_types, properties=properties, location=location
-    )
-    if None not in attributes.values():
-        op._decoded = properties, attributes
-    return op
 
 
 def dialect_of(name: str, rows: Iterable[Row]) -> Dialect:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import NamedTuple, TypeAlias
 
-_serials = itertools.count()
+_serials = itertools.count(1)
+_latest_serial = 0
 
 
 class Unknown(Exception):
@@ -29,15 +30,26 @@ class Atom(NamedTuple):
     formula: tuple[str, Dim, Dim] | None = None
 
 
+def _new_serial() -> int:
+    global _latest_serial
+    serial = _latest_serial = next(_serials)
+    return serial
+
+
+def sizes_made() -> int:
+    """Changes with each new unknown size. What made one must not be reused: it would equate two sizes."""
+    return _latest_serial
+
+
 @lru_cache(maxsize=4096)
 def _broadcast_atom(members: frozenset[Size], least: int) -> Size:
-    return Size(1, (Atom(next(_serials), least, members),))
+    return Size(1, (Atom(_new_serial(), least, members),))
 
 
 @lru_cache(maxsize=4096)
 def _computed_atom(op: str, first: Dim, second: Dim, least: int = 0) -> Size:
     """The same formula gives the same atom."""
-    return Size(1, (Atom(next(_serials), least, formula=(op, first, second)),))
+    return Size(1, (Atom(_new_serial(), least, formula=(op, first, second)),))
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +61,7 @@ class Size:
 
     @staticmethod
     def fresh(least: int = 0) -> Size:
-        return Size(1, (Atom(next(_serials), least),))
+        return Size(1, (Atom(_new_serial(), least),))
 
     def __repr__(self) -> str:
         return "?"

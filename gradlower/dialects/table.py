@@ -7,15 +7,15 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gradlower.dialects.attributes import REQUIRED, AttributeSpec, Kind
 from gradlower.dialects.dtypes import ANY, BF16, DTYPES, F16, Array, DType, dtype_of_numpy
-from gradlower.dialects.sizes import IllTyped, Size, Unknown, product
-from gradlower.dialects.tensor import MAX_RANK, Tensor
+from gradlower.dialects.sizes import IllTyped, Size, Unknown, product, sizes_made
+from gradlower.dialects.tensor import MAX_RANK, Tensor, canonical_forms
 from gradlower.errors import plural, suggest
 
 Attributes: TypeAlias = Mapping[str, Any]
@@ -61,6 +61,10 @@ class Row:
     def has_one_result(self) -> bool:
         return len(self.results) == 1 and not self.results[0].repeats
 
+    @cached_property
+    def function_attributes(self) -> list[str]:
+        return [name for name, spec in self.attributes.items() if spec.kind is Kind.FUNCTION]
+
     def slots(self, count: int) -> tuple[Slot, ...]:
         """The slot of each of `count` operands. Runs share the spare operands equally."""
         return _slots(self, count)
@@ -81,6 +85,11 @@ class Row:
 
     def infer(self, operands: Sequence[Tensor], attributes: Attributes) -> list[Tensor] | None:
         """What is known about the results, or None where only their declared types can tell."""
+        forms = canonical_forms(operands)
+        known = forms and _inferred(self, forms, *attributes.items())
+        return list(known) if known else self._infer(operands, attributes)
+
+    def _infer(self, operands: Sequence[Tensor], attributes: Attributes) -> list[Tensor] | None:
         dtypes = self._result_dtypes(operands, attributes)
         try:
             found = self._call(self.shape, operands, attributes) if self.shape else None
@@ -180,6 +189,14 @@ class Row:
         arrays = [np.full(x.dims, None) if x.value is None else x.value for x in operands]
         found = self.evaluate(arrays, attributes)
         return [Tensor.of_sizes(x, result.dtype) for x, result in zip(found, results, strict=True)]
+
+
+@lru_cache(maxsize=4096)
+def _inferred(row: Row, operands: Sequence[Tensor], *attributes: tuple[str, Any]) -> Sequence[Tensor] | None:
+    """None unless the results hold for every op with such operands."""
+    before = sizes_made()
+    results = row._infer(operands, dict(attributes))
+    return results and canonical_forms(results) if sizes_made() == before else None
 
 
 def _could_be_sizes(tensor: Tensor) -> bool:

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, TensorType, UnrankedTensorType
 from xdsl.ir import Attribute
 
-from gradlower.dialects.dtypes import ABSENT, Array, DType, dtype_of_attribute, dtype_of_numpy
-from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, Unknown, product, same_shape
+from gradlower.dialects.dtypes import ABSENT, BOOL, Array, DType, dtype_of_attribute, dtype_of_numpy
+from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, Unknown, product, same_shape, sizes_made
 from gradlower.dialects.tf_type import HandleType
 
+MAX_RANK = 32
+SMALL_CONSTANT_BYTES = 256
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Tensor:
     dtype: DType
     shape: Shape | None = None
@@ -43,6 +47,15 @@ class Tensor:
 
     @staticmethod
     def of_type(type: Attribute, least_size: int = 0) -> Tensor:
+        """A type without unknown sizes keeps its answer: hashing it for a cache would cost as much."""
+        if (tensor := getattr(type, "_tensor", None)) is None:
+            before, tensor = sizes_made(), Tensor._declared_by(type, least_size)
+            if sizes_made() == before:
+                object.__setattr__(type, "_tensor", tensor := tensor.canonical or tensor)
+        return tensor
+
+    @staticmethod
+    def _declared_by(type: Attribute, least_size: int) -> Tensor:
         if not isinstance(type, TensorType | UnrankedTensorType):
             return (
                 Tensor(ABSENT) if type == ABSENT.attribute else Tensor(dtype_of_attribute(ArrayAttr([type])))
@@ -54,7 +67,20 @@ class Tensor:
             shape = tuple(Size.fresh(least_size) if n == DYNAMIC_INDEX else n for n in type.get_shape())
         return Tensor(dtype_of_attribute(element), shape, holds=holds)
 
-    @property
+    @cached_property
+    def canonical(self) -> Tensor | None:
+        """One object for all tensors of which the same is known, to key caches. Large constants have none."""
+        shape = self.shape and tuple(n if type(n) is Size else int(n) for n in self.shape)
+        if self.value is None:
+            holds = self.holds and self.holds.canonical
+            return None if self.holds and not holds else _described(self.dtype, shape, holds)
+        if self.value.nbytes > SMALL_CONSTANT_BYTES:
+            return None
+        if self.constant is None:
+            return _of_sizes(self.dtype, self.value.shape, tuple(self.value.flat))
+        return _small_constant(self.dtype, self.value.shape, self.value.tobytes())
+
+    @cached_property
     def type(self) -> Attribute:
         shape = self.shape and tuple(DYNAMIC_INDEX if isinstance(n, Size) else n for n in self.shape)
         return _mlir_type(self.dtype, shape, self.holds.type if self.holds else None)
@@ -117,7 +143,37 @@ class Tensor:
         return Tensor(self.dtype, shape, self.value, holds)
 
 
-MAX_RANK = 32
+def canonical_forms(tensors: Iterable[Tensor]) -> tuple[Tensor, ...] | None:
+    """None unless each has one."""
+    forms: tuple[Any, ...] = tuple([tensor.canonical for tensor in tensors])
+    return None if None in forms else forms
+
+
+def constant_of_bytes(dtype: DType, shape: tuple[int, ...], content: bytes) -> Tensor:
+    """Equal small constants are one object, so that what was inferred from one holds for the next."""
+    read = _small_constant if len(content) <= SMALL_CONSTANT_BYTES else _constant
+    return read(dtype, shape, content)
+
+
+def _constant(dtype: DType, shape: tuple[int, ...], content: bytes) -> Tensor:
+    try:
+        flat = np.frombuffer(content, np.uint8) != 0 if dtype is BOOL else np.frombuffer(content, dtype.numpy)
+        return Tensor(dtype, shape, flat.reshape(shape))
+    except ValueError:
+        raise IllTyped(f"has {len(content)} bytes, which do not fill {Tensor(dtype, shape)}") from None
+
+
+_small_constant = lru_cache(maxsize=4096)(_constant)
+
+
+@lru_cache(maxsize=4096)
+def _described(dtype: DType, shape: Shape | None, holds: Tensor | None) -> Tensor:
+    return Tensor(dtype, shape, holds=holds)
+
+
+@lru_cache(maxsize=4096)
+def _of_sizes(dtype: DType, shape: tuple[int, ...], sizes: tuple[Dim | None, ...]) -> Tensor:
+    return Tensor(dtype, shape, np.array(sizes, object).reshape(shape))
 
 
 @lru_cache(maxsize=4096)

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gradlower.dialects.attributes import constant_of_bytes
 from gradlower.dialects.dtypes import BOOL, C64, F32, F64, Array, DType
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.table import rounded
-from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tensor import Tensor, constant_of_bytes
 
 MAX_SPLAT_BYTES = 1 << 29  # For all the constants of a file that are written as one element.
 _MAX_LISTED_ELEMENTS = 100

@@ -12,12 +12,12 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from gradlower.dialects import rows_of
-from gradlower.dialects.attributes import AttributeSpec, Kind, OpaqueElements, constant_of_bytes, encode_dense
+from gradlower.dialects.attributes import AttributeSpec, Kind, OpaqueElements, encode_dense
 from gradlower.dialects.dtypes import RESOURCE, DType
 from gradlower.dialects.operation import op_class
 from gradlower.dialects.sizes import IllTyped, Size
 from gradlower.dialects.table import Row
-from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tensor import Tensor, constant_of_bytes
 from gradlower.formats.tensorflow_protos import DATA_TYPES
 
 _MAX_REPEATED_BYTES = 1 << 30

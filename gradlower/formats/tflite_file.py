@@ -18,7 +18,7 @@ SCHEMA_VERSION = 3
 # The object API checks nothing, so an offset or a count that is wrong ends in one of these.
 FLATBUFFER_FAULTS = (AttributeError, IndexError, OverflowError, TypeError, ValueError, struct.error)
 _MAX_TABLES = 2_000_000
-_LEAST_TABLE_BYTES = 8  # Its place in a vector, and the offset of its vtable.
+_LEAST_TABLE_BYTES = 8  # Its place in a vector, and the offset of its vtable or an op's mention of it.
 _MAX_APPENDED_BYTES = 1 << 30
 
 

@@ -16,13 +16,12 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from gradlower.dialects import tfl
-from gradlower.dialects.attributes import constant_of_bytes
 from gradlower.dialects.dtypes import ABSENT, I32
 from gradlower.dialects.functions import EXPORTED_NAMES, INDEX_PATH
 from gradlower.dialects.operation import TableOp, create_op
 from gradlower.dialects.sizes import IllTyped, Size
 from gradlower.dialects.table import Row
-from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tensor import Tensor, constant_of_bytes
 from gradlower.dialects.verbatim import keep_verbatim
 from gradlower.errors import Diagnostic, InputError, Location
 from gradlower.formats import tflite_records as records

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import flatbuffers
@@ -71,6 +71,17 @@ class _AlignedBuffer:
         return schema.BufferEnd(builder)
 
 
+class _Shared:
+    """A table that is written once, however many others point to it."""
+
+    def __init__(self, table: Any) -> None:
+        self._table, self._offset = table, None
+
+    def Pack(self, builder: Any) -> Any:
+        self._offset = self._offset or self._table.Pack(builder)
+        return self._offset
+
+
 def _remark(attributes: Mapping[str, Attribute], name: str, default: Any) -> Any:
     return records.from_attribute(attributes[name]) if name in attributes else default
 
@@ -125,6 +136,7 @@ class _ModelWriter:
         self._subgraphs = {function.sym_name.data: index for index, function in enumerate(functions)}
         self._buffers = {b"": 0}
         self._codes: dict[tuple[int, int, str | None], int] = {}
+        self._tables: dict[Hashable, _Shared] = {}
 
     def model(self, module: ModuleOp, entries: Sequence[FuncOp]) -> Any:
         model = schema.ModelT(version=SCHEMA_VERSION)
@@ -140,6 +152,11 @@ class _ModelWriter:
     def buffer(self, content: bytes) -> int:
         return self._buffers.setdefault(content, len(self._buffers))
 
+    def shared(self, table: Any) -> _Shared:
+        """Most tensors and options are like an earlier one."""
+        fields = tuple(tuple(x) if isinstance(x, list | np.ndarray) else x for x in vars(table).values())
+        return self._tables.setdefault((type(table), fields), _Shared(table))
+
     def operator(self, op: TableOp) -> Any:
         builtin, operator = tfl.BUILTINS[op.row], schema.OperatorT()
         version = _remark(op.attributes, records.VERSION, self._target.limits.get(op.name, Limits()).version)
@@ -152,10 +169,10 @@ class _ModelWriter:
             return operator
         if hasattr(schema.BuiltinOptions, builtin.table):
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, builtin.table)
-            operator.builtinOptions = written_options(op, self._subgraphs)
+            operator.builtinOptions = self.shared(written_options(op, self._subgraphs))
         else:
             operator.builtinOptions2Type = getattr(schema.BuiltinOptions2, builtin.table)
-            operator.builtinOptions2 = written_options(op, self._subgraphs)
+            operator.builtinOptions2 = self.shared(written_options(op, self._subgraphs))
         return operator
 
 
@@ -174,6 +191,7 @@ class _SubgraphWriter:
                 self._add_op(op)
         self._name(subgraph.inputs, input_names(function), function.arg_attrs)
         self._name(subgraph.outputs, output_names(function), function.res_attrs)
+        subgraph.tensors = list(map(model.shared, subgraph.tensors))
 
     def _name(self, indices: Sequence[int], names: Sequence[str], ports: Any) -> None:
         for index, name in zip(indices, _port_remarks(ports, records.TENSOR_NAME, names), strict=True):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -29,6 +30,13 @@ class Options:
         return self.rules.where(lambda rule: not rule.is_reversed)
 
     def settings(self, for_target: bool = False) -> Settings:
-        return Settings(
-            self.fast_math, target_named(self.target).objection if for_target else None, self.on_fire
-        )
+        """The same ones each time, since they remember what the rules did."""
+        return self._for_target if for_target else self._for_any_target
+
+    @cached_property
+    def _for_any_target(self) -> Settings:
+        return Settings(self.fast_math, None, self.on_fire)
+
+    @cached_property
+    def _for_target(self) -> Settings:
+        return Settings(self.fast_math, target_named(self.target).objection, self.on_fire)

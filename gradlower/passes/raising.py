@@ -36,18 +36,20 @@ def lower_with_builtins_raised(
     module: ModuleOp, options: Options, lower: Callable[[ModuleOp], _Result]
 ) -> _Result:
     """Raises only what the target takes back. A builtin that fails to come back is kept on a new attempt."""
-    if not (raisable := {location_of(op) for op in _builtins(module)}):
+    if not _builtins(module):
         return lower(module)
     _keep(module, _fused_kernels(module, options))
+    kept: set[Location | None] = set()
     while True:
         attempt = module.clone()
         try:
             raise_builtins(attempt, options)
             return lower(attempt)
         except LoweringError as error:
-            if not (stuck := raisable & {fault.location for fault in error.diagnostics}):
+            raised = {location_of(op) for op in _builtins(module)} - kept
+            if not (stuck := raised & {fault.location for fault in error.diagnostics}):
                 raise
-            raisable -= stuck
+            kept |= stuck
             _keep(module, stuck)
 
 

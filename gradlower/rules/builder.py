@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from gradlower.dialects import row_named
-from gradlower.dialects.attributes import Kind, constant_of_bytes
+from gradlower.dialects.attributes import Kind
 from gradlower.dialects.dtypes import BOOL, DTYPES, F32, I32, Array, DType
 from gradlower.dialects.operation import TableOp, create_op
 from gradlower.dialects.sizes import IllTyped, Size, Unknown
 from gradlower.dialects.table import Attributes, Effect, Row, rounded
-from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tensor import Tensor, constant_of_bytes
 from gradlower.rules.budget import MAX_OPS
 from gradlower.rules.facts import Facts
 from gradlower.rules.model import Rule
@@ -34,7 +34,9 @@ TENSOR_OPERATORS = {
     ("-", 1): row_named("tf.Neg"),
     ("not", 1): row_named("tf.LogicalNot"),
 }
-_CONST = row_named("tf.Const")
+# Asking for these is many times quicker than `isinstance` with the abstract SSAValue.
+VALUE_TYPES = frozenset({OpResult, BlockArgument})
+CONST = row_named("tf.Const")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Settings:
     # Why the target cannot run a new `tfl` op, or None if it can. A rule that builds such an op declines.
     objection: Callable[[TableOp, Facts], str | None] | None = None
     on_fire: Callable[[Rule, Operation], None] | None = None
+    # What rules made of each kind of op under these settings. See recipes.py.
+    outcomes: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
 
 class Builder:
@@ -77,9 +81,9 @@ class Builder:
         results = row.infer([self.facts[value] for value in values], attributes)
         if results is None and (results := like) is None:  # type: ignore[assignment]
             raise IllTyped("has result types that cannot be inferred here")
-        return self._create(row, values, attributes, results)
+        return self.create(row, values, attributes, results)
 
-    def _create(
+    def create(
         self, row: Row, operands: Sequence[SSAValue], attributes: Attributes, results: Sequence[Tensor]
     ) -> Sequence[SSAValue]:
         if len(self.ops) == MAX_OPS:
@@ -91,7 +95,7 @@ class Builder:
 
     def values_for(self, row: Row, operands: Sequence[Any]) -> Sequence[SSAValue]:
         """Gives each literal the element type of its slot, or else that of the tensors beside it."""
-        if all(isinstance(operand, SSAValue) for operand in operands):
+        if VALUE_TYPES.issuperset(map(type, operands)):
             return operands
         elements = [slot.element for slot in row.slots(len(operands))]
         dtypes = {"int": I32, **DTYPES}
@@ -121,7 +125,7 @@ class Builder:
         return self.constant(_literal(array, dtype))
 
     def constant(self, tensor: Tensor) -> SSAValue:
-        return self._create(_CONST, (), {"value": tensor}, [tensor])[0]
+        return self.create(CONST, (), {"value": tensor}, [tensor])[0]
 
     def _sizes(self, array: Array) -> SSAValue:
         """Uses only the ops through which LiteRT follows a shape before it runs the model."""

@@ -5,7 +5,7 @@ Operands are therefore final when an op is matched, and what was inferred about 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,7 @@ from gradlower.rules.firing import Replacement, try_rule
 from gradlower.rules.library import Rules
 from gradlower.rules.matcher import offers
 from gradlower.rules.model import Rule
+from gradlower.rules.recipes import Trial
 
 # The budget for one op of the input: how often its replacement may itself be replaced, and firings in all.
 MAX_DEPTH = 200
@@ -41,8 +42,6 @@ class Stage:
     unless: Rules = field(default_factory=Rules)
     simplifies: bool = False  # Folds constants, merges equal ops and drops dead ones.
     refines_signature: bool = False  # Lets the function's result types follow what is inferred.
-    # The ops that `unless` would take, with all that was known of them, so that no later walk asks again.
-    taken: set[Hashable] = field(default_factory=set, init=False)
 
 
 def rewrite(function: FuncOp, stage: Stage, settings: Settings, facts: Facts | None = None) -> bool:
@@ -126,44 +125,36 @@ class Walk:
             self._refine_type(result)
         if op.name == "tf.Cast" and self._is_bridge(op):
             return None
-        key = self._identity(op) if stage.simplifies and op.row.effect is Effect.NONE else None
+        operands = tuple(op.operands)
+        key = self._identity(op, operands) if stage.simplifies and op.row.effect is Effect.NONE else None
         if key and (replacement := self._merged(op, key) or self._folded(op)):
             return replacement
-        offered = offers(op, facts)
-        fired = self._first(stage.rules, op, offered)
-        if not fired and stage.fallback.may_match(op.row) and not self._is_taken(op, offered):
-            fired = self._first(stage.fallback, op, offered)
-        if fired:
-            self._account(op, *fired)
-            return fired[1]
+        trial, offered = Trial(op, operands, facts, self._settings), offers(operands, facts)
+        for rule in self._candidates(op.row, trial, offered):
+            if replacement := trial.replacement(rule, self._equal_ops):
+                self._account(op, rule, replacement)
+                return replacement
         if key:
             self._equal_ops[key] = op
         return None
 
-    def _first(self, rules: Rules, op: TableOp, offered: set[Row | None]) -> tuple[Rule, Replacement] | None:
-        for rule in rules.for_op(op.row):
-            if rule.pattern.needs <= offered:
-                outcome = try_rule(rule, op, self._facts, self._settings)
-                if not isinstance(outcome, str):
-                    return rule, outcome
-        return None
+    def _candidates(self, row: Row, trial: Trial, offered: set[Row | None]) -> Iterator[Rule]:
+        def among(rules: Rules) -> list[Rule]:
+            return [rule for rule in rules.for_op(row) if rule.pattern.needs <= offered]
 
-    def _is_taken(self, op: TableOp, offered: set[Row | None]) -> bool:
-        state = op, *op.operands, *(self._facts[value] for value in (*op.operands, *op.results))
-        if state not in self._stage.taken and (fired := self._first(self._stage.unless, op, offered)):
-            fired[1].builder.discard()
-            self._stage.taken.add(state)
-        return state in self._stage.taken
+        yield from among(self._stage.rules)
+        if self._stage.fallback.may_match(row) and not any(map(trial.fires, among(self._stage.unless))):
+            yield from among(self._stage.fallback)
 
-    def _identity(self, op: TableOp) -> Hashable:
+    def _identity(self, op: TableOp, operands: Sequence[SSAValue]) -> Hashable:
         if op.name in _CONSTANTS:
             constant = self._facts[op.results[0]]
             value: Any = op.properties["value"]
-            content = value if constant.value is None else value.data.data
-            return op.row, constant.dtype, constant.shape, content
-        operands = frozenset(op.operands) if "commutative" in op.row.families else tuple(op.operands)
-        dtypes = tuple(self._facts[result].dtype for result in op.results)
-        return op.row, operands, tuple(op.attrs.values()), dtypes
+            if constant.value is None:
+                return op.row, constant.dtype, constant.shape, value
+            return constant.canonical or (op.row, constant.dtype, constant.shape, value.data.data)
+        ordered = frozenset(operands) if "commutative" in op.row.families else operands
+        return op.row, ordered, *op.attrs.values(), *[self._facts[result].dtype for result in op.results]
 
     def _merged(self, op: TableOp, key: Hashable) -> Replacement | None:
         twin = self._equal_ops.get(key)
@@ -188,13 +179,16 @@ class Walk:
             notes = [note(f"rule '{rule.name}' keeps firing", rule.span.location) for rule in looping]
             cause = "undo or feed each other" if len(looping) > 1 else "matches its own result"
             raise RuleError(at_op(op, f"rewriting does not stop: {names} {cause}", notes))
-        self._history.update(dict.fromkeys(replacement.builder.ops, history))
+        self._history.update(dict.fromkeys([op] if replacement.becomes else replacement.builder.ops, history))
         self.has_fired = True
         if self._settings.on_fire:
             self._settings.on_fire(rule, op)
 
     def _replace(self, op: TableOp, replacement: Replacement) -> Operation | None:
         """Returns the next op to visit: the first new one, if there is any."""
+        if replacement.becomes:
+            op.become(*replacement.becomes)
+            return op
         facts, builder = self._facts, replacement.builder
         for old, new in zip(op.results, replacement.values, strict=True):
             is_new = isinstance(new, OpResult) and new.op.parent is None

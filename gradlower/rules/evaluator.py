@@ -18,7 +18,7 @@ from gradlower.dialects.tensor import Tensor
 from gradlower.errors import RuleError, plural
 from gradlower.rules import model
 from gradlower.rules.budget import Budget, times
-from gradlower.rules.builder import TENSOR_OPERATORS, Builder
+from gradlower.rules.builder import TENSOR_OPERATORS, VALUE_TYPES, Builder
 from gradlower.rules.facts import Facts
 from gradlower.rules.helpers import as_lists
 from gradlower.rules.library import raising_rules
@@ -170,9 +170,11 @@ class Evaluator:
 
     def _truth(self, condition: Expr, bound: Bindings) -> bool:
         value = self.evaluate(condition, bound)
+        if type(value) is bool:
+            return value
         if isinstance(value, SSAValue) and (constant := self._builder.facts[value].constant) is not None:
             value = constant.all()
-        if not isinstance(value, bool | np.bool_):
+        if not isinstance(value, np.bool_):
             raise condition.span.error(
                 "expected true or false at compile time; tf.SelectV2 chooses at run time"
             )
@@ -182,9 +184,9 @@ class Evaluator:
         first = self.evaluate(expr.operands[0], bound)
         if isinstance(first, bool) and expr.symbol == ("or" if first else "and"):
             return first
-        operands = [first, *(self.evaluate(operand, bound) for operand in expr.operands[1:])]
+        operands = [first, *[self.evaluate(operand, bound) for operand in expr.operands[1:]]]
         key = expr.symbol, len(operands)
-        if key in TENSOR_OPERATORS and any(isinstance(operand, SSAValue) for operand in operands):
+        if key in TENSOR_OPERATORS and not VALUE_TYPES.isdisjoint(map(type, operands)):
             return self._emit(TENSOR_OPERATORS[key], operands, {}, None)
         if expr.symbol[0] == "[" and isinstance(first, SSAValue):
             raise TypeError("only lists have subscripts; tf.Slice cuts a tensor")

@@ -28,6 +28,8 @@ class Facts:
         self._witnesses: dict[Size, deque[tuple[SSAValue, int]]] = {}
         self._constant_bytes: dict[Operation, int] = {}
         self._room = MAX_CONSTANT_GROWTH
+        # Whatever lets a rule see more of the program than one op counts itself here.
+        self.looks_around = 0
 
     def __getitem__(self, value: SSAValue) -> Tensor:
         if (tensor := self._tensors.get(value)) is None:
@@ -67,6 +69,8 @@ class Facts:
 
     def joined(self, earlier: Tensor, later: Tensor) -> Tensor:
         """Two descriptions of one value. An earlier unknown size stays if other values share it."""
+        if earlier is later:
+            return earlier
         tensor = later.merged(earlier)
         shape, value = tensor.shape, earlier.value if later.value is None else later.value
         if earlier.shape and shape and earlier.shape != shape:
@@ -98,6 +102,7 @@ class Facts:
 
     def witness(self, size: Size) -> tuple[SSAValue, int] | None:
         """The earliest value still in the program that has an axis of this size."""
+        self.looks_around += 1
         candidates = self._witnesses.get(size)
         while candidates:
             value, axis = candidates[0]

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 from gradlower.dialects.locations import at_op, location_of
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import IllTyped
+from gradlower.dialects.table import Attributes, Row
 from gradlower.errors import Diagnostic, RuleError, note, plural
 from gradlower.rules.builder import Builder, Settings
 from gradlower.rules.evaluator import Declined, Evaluator, literal_dtype
@@ -24,6 +25,7 @@ class Replacement:
 
     builder: Builder
     values: list[SSAValue]
+    becomes: tuple[Row, Attributes] | None = None  # Then there are no new ops: the root itself changes.
 
 
 def try_rule(rule: Rule, op: TableOp, facts: Facts, settings: Settings) -> Replacement | str:

@@ -68,6 +68,7 @@ class Matcher:
                 if not self._leaf(pattern, value, element, bound):
                     return
                 continue
+            self._facts.looks_around += 1
             if not (
                 isinstance(value, OpResult)
                 and value.op.name == pattern.row.name
@@ -119,10 +120,10 @@ class Matcher:
         return self._bind(pattern.rest, rest, bound)
 
 
-def offers(op: TableOp, facts: Facts) -> set[Row | None]:
-    """Which `needs` of a pattern `op` meets. Most rules are turned away by this alone."""
+def offers(operands: Sequence[SSAValue], facts: Facts) -> set[Row | None]:
+    """Which `needs` of a pattern these operands meet. Most rules are turned away by this alone."""
     offered: set[Row | None] = set()
-    for operand in op.operands:
+    for operand in operands:
         if isinstance(producer := operand.owner, TableOp):
             offered.add(producer.row)
         if facts[operand].value is not None:

@@ -2,6 +2,7 @@
 
 A helper's annotations say what it gets for a tensor: `Tensor` is what is known about it, `SSAValue` and `Any`
 the value itself, and anything else its constant as plain numbers. A first `Builder` parameter is supplied.
+Only through an `SSAValue` may it look at a value's users or producer; other answers are remembered.
 Raising Unknown makes the rule decline. A trailing underscore is not part of the name.
 """
 
@@ -14,9 +15,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
-from xdsl.ir import SSAValue
-
-from gradlower.rules.builder import Builder
+from gradlower.rules.builder import VALUE_TYPES, Builder
 
 
 def as_lists(value: Any) -> Any:
@@ -32,10 +31,12 @@ class Helper:
         kinds = [function.__annotations__[name] for name in code.co_varnames[: code.co_argcount + has_rest]]
         self._wants_builder = kinds[:1] == ["Builder"]
         self._kinds = kinds[self._wants_builder :]
+        self._looks_around = "SSAValue" in kinds
         self.fewest = len(self._kinds) - has_rest - len(function.__defaults__ or ())
         self.most = math.inf if has_rest else len(self._kinds)
 
     def __call__(self, builder: Builder, arguments: Sequence[Any]) -> Any:
+        builder.facts.looks_around += self._looks_around
         last = len(self._kinds) - 1
         passed = [_converted(x, self._kinds[min(i, last)], builder) for i, x in enumerate(arguments)]
         return as_lists(self.function(builder, *passed) if self._wants_builder else self.function(*passed))
@@ -44,7 +45,7 @@ class Helper:
 def _converted(argument: Any, kind: str, builder: Builder) -> Any:
     if kind == "list[Tensor]":
         return [_converted(item, "Tensor", builder) for item in argument]
-    if not isinstance(argument, SSAValue):
+    if type(argument) not in VALUE_TYPES:
         if kind in ("Tensor", "SSAValue"):
             raise TypeError(f"expected a tensor, not {argument!r}")
         return argument

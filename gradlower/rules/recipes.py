@@ -1,0 +1,110 @@
+"""Remembers what rules made of ops. A model repeats its layers, so most ops are just like an earlier one."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from gradlower.dialects.operation import TableOp
+from gradlower.dialects.sizes import sizes_made
+from gradlower.dialects.table import Attributes, Row
+from gradlower.dialects.tensor import Tensor, canonical_forms
+from gradlower.dialects.verbatim import is_verbatim
+from gradlower.rules.builder import CONST, Builder, Settings
+from gradlower.rules.facts import Facts
+from gradlower.rules.firing import Replacement, try_rule
+from gradlower.rules.model import Rule
+
+
+class _Step(NamedTuple):
+    row: Row
+    operands: Sequence[int]
+    attributes: Attributes
+    results: Sequence[Tensor]
+
+
+class _Recipe(NamedTuple):
+    """A replacement apart from the program. Values are numbered: the root's operands, then each result."""
+
+    steps: Sequence[_Step]
+    values: Sequence[int]
+    converts: bool  # Whether it only restates the root in another dialect.
+
+
+class Trial:
+    """Tries rules on one op, as `try_rule` does.
+
+    Unless it looks around (see `Facts.looks_around`) or meets a new unknown size, a rule sees only the op's
+    attributes and what is known of its operands and results. Where those are equal, so is its outcome.
+    """
+
+    def __init__(self, op: TableOp, operands: Sequence[SSAValue], facts: Facts, settings: Settings) -> None:
+        self._op, self._operands, self._facts, self._settings = op, operands, facts, settings
+        self._outcomes: dict[Rule, _Recipe | None] = {}
+        if situation := self._situation():
+            self._outcomes = settings.outcomes.setdefault(situation, self._outcomes)
+
+    def _situation(self) -> Hashable:
+        op, facts, first_place = self._op, self._facts, dict[int, int]()
+        tensors = canonical_forms([facts[value] for value in (*self._operands, *op.results)])
+        if tensors is None or is_verbatim(op):
+            return None
+        repeats = [first_place.setdefault(id(x), place) for place, x in enumerate(self._operands)]
+        return op.row, tensors, tuple(repeats), *op.attrs.values()
+
+    def fires(self, rule: Rule) -> bool:
+        if rule in self._outcomes:
+            return self._outcomes[rule] is not None
+        if replacement := self._evaluated(rule):
+            replacement.builder.discard()
+        return replacement is not None
+
+    def replacement(self, rule: Rule, constants: Mapping[Hashable, TableOp]) -> Replacement | None:
+        """None if the rule declines. It may use the program's `constants` in place of new ones."""
+        if rule not in self._outcomes:
+            return self._evaluated(rule)
+        recipe = self._outcomes[rule]
+        return recipe and self._followed(recipe, constants)
+
+    def _evaluated(self, rule: Rule) -> Replacement | None:
+        before = self._facts.looks_around, sizes_made()
+        outcome = try_rule(rule, self._op, self._facts, self._settings)
+        is_repeatable = before == (self._facts.looks_around, sizes_made())
+        if isinstance(outcome, str):
+            if is_repeatable:
+                self._outcomes[rule] = None
+            return None
+        if is_repeatable and (recipe := self._recipe_of(outcome)):
+            self._outcomes[rule] = recipe
+        return outcome
+
+    def _recipe_of(self, replacement: Replacement) -> _Recipe | None:
+        """None if it would keep a large constant alive."""
+        ops, steps = replacement.builder.ops, []
+        values = (*self._operands, *(result for op in ops for result in op.results))
+        numbers = {value: number for number, value in enumerate(values)}
+        for op in ops:
+            if (results := canonical_forms([self._facts[result] for result in op.results])) is None:
+                return None
+            steps.append(_Step(op.row, [numbers[operand] for operand in op.operands], op.attrs, results))
+        converts = (
+            len(ops) == 1
+            and ops[0].dialect_name() != self._op.dialect_name()
+            and ops[0].operands == self._op.operands
+            and list(ops[0].results) == replacement.values
+            and steps[0].results == canonical_forms([self._facts[result] for result in self._op.results])
+        )
+        return _Recipe(steps, [numbers[value] for value in replacement.values], converts)
+
+    def _followed(self, recipe: _Recipe, constants: Mapping[Hashable, TableOp]) -> Replacement:
+        builder, values = Builder(self._facts, self._op.location, settings=self._settings), [*self._operands]
+        if recipe.converts:
+            return Replacement(builder, [], (recipe.steps[0].row, recipe.steps[0].attributes))
+        for row, operands, attributes, results in recipe.steps:
+            if row is CONST and (twin := constants.get(results[0])) and twin.parent is not None:
+                values += twin.results
+            else:
+                values += builder.create(row, [values[number] for number in operands], attributes, results)
+        return Replacement(builder, [values[number] for number in recipe.values])
