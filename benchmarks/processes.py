@@ -14,6 +14,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 sys.exit(status)
 """
 BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+ROUNDS = 3
 
 
 @dataclass(frozen=True, order=True)
@@ -22,15 +23,17 @@ class Cost:
     megabytes: float
 
 
-def cost_of(*command, runs=1):
-    """Of the quickest run."""
-    costs = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        done = subprocess.run(
-            [sys.executable, "-S", "-c", LAUNCHER, *map(os.fspath, command)], capture_output=True, text=True
-        )
-        if done.returncode:
-            raise SystemExit(done.stderr)
-        costs.append(Cost(time.perf_counter() - start, int(done.stdout) * BYTES_PER_RSS_UNIT / 1e6))
-    return min(costs)
+def cost_of(*command):
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", LAUNCHER, *map(os.fspath, command)], capture_output=True, text=True
+    )
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return Cost(time.perf_counter() - start, int(done.stdout) * BYTES_PER_RSS_UNIT / 1e6)
+
+
+def median_costs(*commands):
+    """The commands take turns, so that a machine's drift hits them alike."""
+    rounds = [[cost_of(*command) for command in commands] for _ in range(ROUNDS)]
+    return [sorted(costs)[ROUNDS // 2] for costs in zip(*rounds, strict=True)]

@@ -15,7 +15,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from chart import draw_chart
 from models import CASES, Trainer
-from processes import cost_of
+from processes import cost_of, median_costs
 
 HERE = Path(__file__).parent
 BUILD = HERE.parent / "build" / "bench"
@@ -48,24 +48,33 @@ def step_times(name, folder, threads):
     return json.loads(done.stdout)
 
 
+def build(case, folder, any_batch):
+    """Compiles the model from both kinds of source. Gives the costs of converting and of compiling."""
+    prefix, stem = ("any_", "any") if any_batch else ("", "fixed")
+    saved, source = folder / stem, folder / f"{stem}.tflite"
+    Trainer(case, any_batch).save(saved)
+    cost_of(GRADLOWER, "compile", saved, "-o", folder / f"from_{prefix}saved.tflite")
+    return median_costs(
+        [sys.executable, HERE / "convert.py", saved, source],
+        [GRADLOWER, "compile", source, "-o", folder / f"from_{prefix}tflite.tflite"],
+    )
+
+
 def measure(name):
     folder, case = BUILD / name, CASES[name]
-    source, compiled, data = folder / "source.tflite", folder / "from_tflite.tflite", folder / "data.npz"
-    Trainer(case).save(folder / "saved")
-    Trainer(case, any_batch=True).save(folder / "any_batch")
+    source, compiled, data = folder / "fixed.tflite", folder / "from_tflite.tflite", folder / "data.npz"
+    converting, compiling = build(case, folder, any_batch=False)
+    converting_any, compiling_any = build(case, folder, any_batch=True)
     np.savez(data, **case.data())
-    converting = cost_of(sys.executable, HERE / "convert.py", folder / "saved", source, runs=2)
-    compiling = cost_of(GRADLOWER, "compile", source, "-o", compiled, runs=2)
     cost_of(GRADLOWER, "compile", source, "--signature", "train", "-o", folder / "train.tflite")
-    for saved in ("saved", "any_batch"):
-        cost_of(GRADLOWER, "compile", folder / saved, "-o", folder / f"from_{saved}.tflite")
     busy, idle = (cost_of(sys.executable, "-c", TRAIN, compiled, data, mode) for mode in ("train", "idle"))
     return {
         "one": step_times(name, folder, 1),
         "two": step_times(name, folder, 2),
         "convert_s": converting.seconds,
         "compile_s": compiling.seconds,
-        "compile_mb": compiling.megabytes,
+        "compile_any": compiling_any.seconds / converting_any.seconds,
+        "compile_mb": max(compiling.megabytes, compiling_any.megabytes),
         "train_mb": busy.megabytes - idle.megabytes,
         "file_kb": compiled.stat().st_size / 1e3,
         "partitions": partitions(folder / "train.tflite"),
@@ -103,9 +112,11 @@ def step_columns(threads):
 
 
 SOURCE_COLUMNS = {
-    "SavedModel / .tflite source": lambda r: r["one"]["saved"] / r["one"]["tflite"],
-    "unknown / fixed batch": lambda r: r["one"]["any_batch"] / r["one"]["saved"],
-    "`infer` / the source's": lambda r: r["one"]["infer"] / r["one"].get("source_infer", math.nan),
+    "SavedModel / TensorFlow": lambda r: r["one"]["saved"] / r["one"]["tensorflow"],
+    "SavedModel / XLA": lambda r: r["one"]["saved"] / r["one"]["xla"],
+    "unknown / fixed batch": lambda r: max(r["one"]["any_saved"][0], r["one"]["any_tflite"][0]),
+    "`infer` / the source's": lambda r: r["one"].get("infer", [math.nan] * 2)[0],
+    "its standard error": lambda r: round(r["one"].get("infer", [math.nan] * 2)[1], 3),
     "XNNPACK partitions": lambda r: r["partitions"],
     "training MB": lambda r: r["train_mb"],
     "file kB": lambda r: round(r["file_kb"]),
@@ -114,6 +125,7 @@ COMPILE_COLUMNS = {
     "compile s": lambda r: r["compile_s"],
     "converter s": lambda r: r["convert_s"],
     "/ converter": lambda r: r["compile_s"] / r["convert_s"],
+    "/ converter, unknown batch": lambda r: r["compile_any"],
     "compile MB": lambda r: r["compile_mb"],
 }
 
@@ -122,13 +134,24 @@ def missed_targets(results):
     def each(columns, title):
         return measured(results, columns[title]) or [math.nan]
 
-    one = step_columns("one")
-    limits = {
-        "step time over TensorFlow's, geometric mean": (geometric_mean(each(one, "/ TensorFlow")), 0.8),
-        "step time over XLA's, geometric mean": (geometric_mean(each(one, "/ XLA")), 0.8),
-        "step time over TensorFlow's": (max(each(one, "/ TensorFlow")), 1.5),
+    def over(rival, source):
+        return [r["one"][source] / r["one"][rival] for r in results.values()]
+
+    # Where `infer` has the source's very ops, the ratio is 1 and only noise moves it.
+    infer = [r["one"]["infer"] for r in results.values() if "infer" in r["one"]]
+    limits = {}
+    for source in ("tflite", "saved"):
+        limits |= {
+            f"{source}: mean step time over TensorFlow's": (geometric_mean(over("tensorflow", source)), 0.8),
+            f"{source}: mean step time over XLA's": (geometric_mean(over("xla", source)), 0.8),
+            f"{source}: step time over TensorFlow's": (max(over("tensorflow", source)), 1.5),
+        }
+    limits |= {
         "cost of an unknown batch size": (max(each(SOURCE_COLUMNS, "unknown / fixed batch")), 1.15),
-        "infer time over the source's": (max(each(SOURCE_COLUMNS, "`infer` / the source's")), 1),
+        "infer time over the source's, less three standard errors": (
+            max((ratio - 3 * error for ratio, error in infer), default=0),
+            1,
+        ),
         "compile time over the converter's": (max(each(COMPILE_COLUMNS, "/ converter")), 0.3),
         "compile MB": (max(each(COMPILE_COLUMNS, "compile MB")), 300),
     }

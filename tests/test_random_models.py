@@ -8,6 +8,7 @@ from random_models import random_model
 from runtimes import assert_close
 
 import gradlower
+from gradlower.dialects.tensor import Tensor
 
 
 def as_keras(model, batch, folder):
@@ -53,3 +54,12 @@ def check_model(seed, exports, folder):
 @pytest.mark.parametrize(("seed", "export"), [(0, as_keras), (1, as_saved_model), (3, as_flex_file)])
 def test_random_model(seed, export, tmp_path):
     check_model(seed, [export], tmp_path)
+
+
+def test_remembering_outcomes_changes_nothing(tmp_path, monkeypatch):
+    model, batches = random_model(3)
+    model.optimizer.build(model.trainable_weights)
+    source = as_flex_file(model, batches[0], tmp_path)
+    remembered = gradlower.compile(source)
+    monkeypatch.setattr(Tensor, "canonical", property(lambda _: None))
+    assert gradlower.compile(source) == remembered

@@ -155,7 +155,7 @@ class _ModelWriter:
     def shared(self, table: Any) -> _Shared:
         """Most tensors and options are like an earlier one."""
         fields = tuple(tuple(x) if isinstance(x, list | np.ndarray) else x for x in vars(table).values())
-        return self._tables.setdefault((type(table), fields), _Shared(table))
+        return self._tables.setdefault((type(table).__name__, fields), _Shared(table))
 
     def operator(self, op: TableOp) -> Any:
         builtin, operator = tfl.BUILTINS[op.row], schema.OperatorT()
@@ -185,7 +185,7 @@ class _SubgraphWriter:
         subgraph.inputs = list(map(self._define, function.args))
         for op in function.body.ops:
             if isinstance(op, ReturnOp):
-                subgraph.outputs = [self._indices[value] for value in op.operands]
+                subgraph.outputs = list(map(self._index, op.operands))
             else:
                 assert isinstance(op, TableOp)
                 self._add_op(op)
@@ -200,17 +200,23 @@ class _SubgraphWriter:
     def _add_op(self, op: TableOp) -> None:
         if op.row is tfl.NO_VALUE:
             self._indices[op.results[0]] = -1
-        elif op.row in (tfl.CONSTANT, tfl.STORED):
-            value: Any = op.properties["value"]
-            content = value.data if op.row is tfl.STORED else value.data.data
-            self.subgraph.tensors[self._define(op.results[0])].buffer = self._model.buffer(content)
-        else:
+        elif op.row not in (tfl.CONSTANT, tfl.STORED):
             operator = self._model.operator(op)
-            operator.inputs = [self._indices[operand] for operand in op.operands]
+            operator.inputs = list(map(self._index, op.operands))
             operator.outputs = list(map(self._define, op.results))
             if isinstance(intermediates := op.attributes.get(records.INTERMEDIATES), ArrayAttr):
                 operator.intermediates = list(map(self._add_tensor, intermediates.data))
             self.subgraph.operators.append(operator)
+
+    def _index(self, value: SSAValue) -> int:
+        """A constant waits for its first use, so that its place among the ops does not show in the file."""
+        if value not in self._indices:
+            op = value.owner
+            assert isinstance(op, TableOp)
+            held: Any = op.properties["value"]
+            content = held.data if op.row is tfl.STORED else held.data.data
+            self.subgraph.tensors[self._define(value)].buffer = self._model.buffer(content)
+        return self._indices[value]
 
     def _define(self, value: SSAValue) -> int:
         self._indices[value] = self._add_tensor(value.type)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial, reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import LocationAttr
@@ -37,6 +37,8 @@ TENSOR_OPERATORS = {
 # Asking for these is many times quicker than `isinstance` with the abstract SSAValue.
 VALUE_TYPES = frozenset({OpResult, BlockArgument})
 CONST = row_named("tf.Const")
+# Ops that come before the new ones and may stand for them, by the canonical form of their value.
+Constants: TypeAlias = Mapping[Hashable, TableOp]
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,13 @@ class Builder:
         location: LocationAttr | None,
         dtype: DType = F32,
         settings: Settings | None = None,
+        constants: Constants | None = None,
     ) -> None:
         self.facts = facts
         self.location = location
         self.dtype = dtype  # For literals that have no tensor beside them.
         self.settings = settings or Settings()
+        self._constants = constants or {}
         self.ops: list[TableOp] = []
 
     def op(self, name: str, *operands: Any, **attributes: Any) -> SSAValue:
@@ -86,6 +90,9 @@ class Builder:
     def create(
         self, row: Row, operands: Sequence[SSAValue], attributes: Attributes, results: Sequence[Tensor]
     ) -> Sequence[SSAValue]:
+        """An op of which all is known already."""
+        if row is CONST and (twin := self._constants.get(results[0].canonical)) and twin.parent is not None:
+            return twin.results
         if len(self.ops) == MAX_OPS:
             raise IllTyped(f"is past the {MAX_OPS} ops that one rule may build")
         op = create_op(row, operands, attributes, [result.type for result in results], self.location)

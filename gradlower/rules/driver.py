@@ -5,7 +5,7 @@ Operands are therefore final when an op is matched, and what was inferred about 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, effect_of
 from gradlower.dialects.sizes import IllTyped
-from gradlower.dialects.table import Effect, Row
+from gradlower.dialects.table import Effect
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, InputError, RuleError, note
 from gradlower.rules.builder import Builder, Settings
@@ -129,22 +129,30 @@ class Walk:
         key = self._identity(op, operands) if stage.simplifies and op.row.effect is Effect.NONE else None
         if key and (replacement := self._merged(op, key) or self._folded(op)):
             return replacement
-        trial, offered = Trial(op, operands, facts, self._settings), offers(operands, facts)
-        for rule in self._candidates(op.row, trial, offered):
-            if replacement := trial.replacement(rule, self._equal_ops):
-                self._account(op, rule, replacement)
-                return replacement
+        if replacement := self._fired(op, operands):
+            return replacement
         if key:
             self._equal_ops[key] = op
         return None
 
-    def _candidates(self, row: Row, trial: Trial, offered: set[Row | None]) -> Iterator[Rule]:
-        def among(rules: Rules) -> list[Rule]:
-            return [rule for rule in rules.for_op(row) if rule.pattern.needs <= offered]
+    def _fired(self, op: TableOp, operands: Sequence[SSAValue]) -> Replacement | None:
+        stage, offered = self._stage, offers(operands, self._facts)
+        rules, has_fallback = stage.rules.offered(op.row, offered), stage.fallback.may_match(op.row)
+        if not rules and not has_fallback:
+            return None
+        trial = Trial(op, operands, self._facts, self._settings, self._equal_ops)
+        if replacement := self._first(rules, op, trial):
+            return replacement
+        if not has_fallback or any(map(trial.fires, stage.unless.offered(op.row, offered))):
+            return None
+        return self._first(stage.fallback.offered(op.row, offered), op, trial)
 
-        yield from among(self._stage.rules)
-        if self._stage.fallback.may_match(row) and not any(map(trial.fires, among(self._stage.unless))):
-            yield from among(self._stage.fallback)
+    def _first(self, rules: Sequence[Rule], op: TableOp, trial: Trial) -> Replacement | None:
+        for rule in rules:
+            if replacement := trial.replacement(rule):
+                self._account(op, rule, replacement)
+                return replacement
+        return None
 
     def _identity(self, op: TableOp, operands: Sequence[SSAValue]) -> Hashable:
         if op.name in _CONSTANTS:
@@ -163,8 +171,8 @@ class Walk:
         return Replacement(Builder(self._facts, op.location), list(twin.results))
 
     def _folded(self, op: TableOp) -> Replacement | None:
-        tensors = [self._facts[result] for result in op.results]
-        if op.name in _CONSTANTS or not tensors or any(tensor.constant is None for tensor in tensors):
+        tensors = [tensor for result in op.results if (tensor := self._facts[result]).constant is not None]
+        if not tensors or len(tensors) < len(op.results) or op.name in _CONSTANTS:
             return None
         builder = Builder(self._facts, op.location)
         return Replacement(builder, [builder.constant(tensor) for tensor in tensors])

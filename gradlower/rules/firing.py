@@ -11,7 +11,7 @@ from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.table import Attributes, Row
 from gradlower.errors import Diagnostic, RuleError, note, plural
-from gradlower.rules.builder import Builder, Settings
+from gradlower.rules.builder import Builder, Constants, Settings
 from gradlower.rules.evaluator import Declined, Evaluator, literal_dtype
 from gradlower.rules.facts import Facts
 from gradlower.rules.library import is_builtin
@@ -28,11 +28,13 @@ class Replacement:
     becomes: tuple[Row, Attributes] | None = None  # Then there are no new ops: the root itself changes.
 
 
-def try_rule(rule: Rule, op: TableOp, facts: Facts, settings: Settings) -> Replacement | str:
+def try_rule(
+    rule: Rule, op: TableOp, facts: Facts, settings: Settings, constants: Constants | None = None
+) -> Replacement | str:
     """The replacement, or why the rule declines. A rule that builds something ill-typed is an error."""
     matcher, reason = Matcher(facts), ""
     for bound in matcher.matches(rule.pattern, op, {}):
-        builder = Builder(facts, op.location, literal_dtype(op, facts), settings)
+        builder = Builder(facts, op.location, literal_dtype(op, facts), settings, constants)
         try:
             values = Evaluator(builder, checks_builtins=not rule.is_pair).replacement(rule, op, bound)
             builder.ops = builder.needed_for(values)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -12,7 +12,7 @@ from gradlower.dialects.sizes import sizes_made
 from gradlower.dialects.table import Attributes, Row
 from gradlower.dialects.tensor import Tensor, canonical_forms
 from gradlower.dialects.verbatim import is_verbatim
-from gradlower.rules.builder import CONST, Builder, Settings
+from gradlower.rules.builder import CONST, Builder, Constants, Settings
 from gradlower.rules.facts import Facts
 from gradlower.rules.firing import Replacement, try_rule
 from gradlower.rules.model import Rule
@@ -40,8 +40,16 @@ class Trial:
     attributes and what is known of its operands and results. Where those are equal, so is its outcome.
     """
 
-    def __init__(self, op: TableOp, operands: Sequence[SSAValue], facts: Facts, settings: Settings) -> None:
+    def __init__(
+        self,
+        op: TableOp,
+        operands: Sequence[SSAValue],
+        facts: Facts,
+        settings: Settings,
+        constants: Constants,
+    ) -> None:
         self._op, self._operands, self._facts, self._settings = op, operands, facts, settings
+        self._constants = constants
         self._outcomes: dict[Rule, _Recipe | None] = {}
         if situation := self._situation():
             self._outcomes = settings.outcomes.setdefault(situation, self._outcomes)
@@ -61,16 +69,16 @@ class Trial:
             replacement.builder.discard()
         return replacement is not None
 
-    def replacement(self, rule: Rule, constants: Mapping[Hashable, TableOp]) -> Replacement | None:
-        """None if the rule declines. It may use the program's `constants` in place of new ones."""
+    def replacement(self, rule: Rule) -> Replacement | None:
+        """None if the rule declines."""
         if rule not in self._outcomes:
             return self._evaluated(rule)
         recipe = self._outcomes[rule]
-        return recipe and self._followed(recipe, constants)
+        return recipe and self._followed(recipe)
 
     def _evaluated(self, rule: Rule) -> Replacement | None:
         before = self._facts.looks_around, sizes_made()
-        outcome = try_rule(rule, self._op, self._facts, self._settings)
+        outcome = try_rule(rule, self._op, self._facts, self._settings, self._constants)
         is_repeatable = before == (self._facts.looks_around, sizes_made())
         if isinstance(outcome, str):
             if is_repeatable:
@@ -82,15 +90,19 @@ class Trial:
 
     def _recipe_of(self, replacement: Replacement) -> _Recipe | None:
         """None if it would keep a large constant alive."""
-        ops, steps = replacement.builder.ops, []
-        values = (*self._operands, *(result for op in ops for result in op.results))
-        numbers = {value: number for number, value in enumerate(values)}
+        ops, facts = replacement.builder.ops, self._facts
+        made = [result for op in ops for result in op.results]
+        used = dict.fromkeys([*(operand for op in ops for operand in op.operands), *replacement.values])
+        own = {*self._operands, *made}
+        borrowed = [value for value in used if value not in own]  # The constants that the program had.
+        numbers = {value: number for number, value in enumerate((*self._operands, *borrowed, *made))}
+        steps = [_Step(CONST, (), {"value": facts[value]}, (facts[value],)) for value in borrowed]
         for op in ops:
-            if (results := canonical_forms([self._facts[result] for result in op.results])) is None:
+            if (results := canonical_forms([facts[result] for result in op.results])) is None:
                 return None
             steps.append(_Step(op.row, [numbers[operand] for operand in op.operands], op.attrs, results))
         converts = (
-            len(ops) == 1
+            len(ops) == len(steps) == 1
             and ops[0].dialect_name() != self._op.dialect_name()
             and ops[0].operands == self._op.operands
             and list(ops[0].results) == replacement.values
@@ -98,13 +110,11 @@ class Trial:
         )
         return _Recipe(steps, [numbers[value] for value in replacement.values], converts)
 
-    def _followed(self, recipe: _Recipe, constants: Mapping[Hashable, TableOp]) -> Replacement:
-        builder, values = Builder(self._facts, self._op.location, settings=self._settings), [*self._operands]
+    def _followed(self, recipe: _Recipe) -> Replacement:
+        builder = Builder(self._facts, self._op.location, settings=self._settings, constants=self._constants)
+        values = list(self._operands)
         if recipe.converts:
             return Replacement(builder, [], (recipe.steps[0].row, recipe.steps[0].attributes))
         for row, operands, attributes, results in recipe.steps:
-            if row is CONST and (twin := constants.get(results[0])) and twin.parent is not None:
-                values += twin.results
-            else:
-                values += builder.create(row, [values[number] for number in operands], attributes, results)
+            values += builder.create(row, [values[number] for number in operands], attributes, results)
         return Replacement(builder, [values[number] for number in recipe.values])

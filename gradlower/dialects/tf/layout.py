@@ -27,6 +27,7 @@ from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.tf.elementwise import common_shape
 
 _BLOCKS: dict[str, Any] = {"block_size": Kind.INT, "data_format": choice("NHWC", "NCHW")}
+_ANY_SIZE = Size.fresh()  # For an axis that a comparison of shapes passes over.
 
 
 def with_size(shape: Shape, axis: int, *sizes: Dim) -> Shape:
@@ -101,8 +102,9 @@ def _squeezed(x: Tensor, squeeze_dims: tuple[int, ...]) -> Shape:
 
 
 def _concatenated(parts: list[Tensor], axis: Tensor) -> Shape:
-    rest = reduce(same_shape, (with_size(part.dims, axis.integer, Size.fresh()) for part in parts))
-    return with_size(rest, axis.integer, sum(part.dims[axis.integer] for part in parts))
+    along, shapes = axis.integer, [part.dims for part in parts]
+    rest = reduce(same_shape, (with_size(shape, along, _ANY_SIZE) for shape in dict.fromkeys(shapes)))
+    return with_size(rest, along, sum(shape[along] for shape in shapes))
 
 
 def _packed(parts: list[Tensor], axis: int) -> Shape | None:

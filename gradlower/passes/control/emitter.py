@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 
 from gradlower.dialects.operation import TableOp, effect_of
 from gradlower.dialects.sizes import Dim, Size
@@ -149,7 +149,12 @@ class Emitter(Builder):
             return self.copy(leaf.maker, (), [leaf.tensor]).results[0]
         if leaf.tensor.constant is not None:
             return self.constant(leaf.tensor)
-        return self.value(leaf.tensor.value, leaf.tensor.dtype)
+        if op := self._equal_op(leaf):
+            return op.results[0]
+        sizes = self.value(leaf.tensor.value, leaf.tensor.dtype)
+        assert isinstance(sizes, OpResult)
+        self._scopes[-1].made[leaf] = sizes.op
+        return sizes
 
     def leaf(self, value: SSAValue) -> Leaf:
         return Known.of(tensor) if self.can_make(tensor := self.facts[value]) else value

@@ -1,5 +1,14 @@
 // RUN: gradlower opt %s --legalize-tfl | filecheck %s
 
+// CHECK-LABEL: @shared_weights
+// CHECK: %[[ROWS:.*]] = "tfl.reshape"(%x, {{.*}} -> tensor<?x4xf32>
+// CHECK-NEXT: "tfl.batch_matmul"(%[[ROWS]], %w) {{.*}} -> tensor<?x5xf32>
+// CHECK: "tfl.reshape"{{.*}} -> tensor<?x3x5xf32>
+func.func @shared_weights(%x: tensor<?x3x4xf32>, %w: tensor<4x5xf32>) -> tensor<?x3x5xf32> {
+  %0 = "tf.BatchMatMulV2"(%x, %w) : (tensor<?x3x4xf32>, tensor<4x5xf32>) -> tensor<?x3x5xf32>
+  return %0 : tensor<?x3x5xf32>
+}
+
 // CHECK-LABEL: @shared_by_a_batch
 // CHECK: %[[ALL:.*]] = "tfl.batch_matmul"{{.*}} (tensor<6x4xf32>, tensor<6x5xf32>) -> tensor<4x5xf32>
 // CHECK-NEXT: return %[[ALL]]

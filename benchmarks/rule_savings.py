@@ -1,0 +1,55 @@
+"""What each tuning rule saves: `python rule_savings.py [MODEL]...`, after training_steps.py.
+
+Each model is compiled from its SavedModel once more for each group of rules that fires, without that group.
+"""
+
+import sys
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+from timing import paired_ratio
+
+import gradlower
+from gradlower.api.compilation import load_source
+from gradlower.rules.library import builtin_rules
+
+BUILD = Path(__file__).parent.parent / "build" / "bench"
+# These rules share their intermediate values or feed each other, so each is of little use alone.
+GROUPS = ("half_patches", "one_channel", "by_patches", "joins", "after_sum", "broadcast_after")
+
+
+def groups():
+    found = {}
+    for rule in builtin_rules("targets/litert") + builtin_rules("simplify"):
+        group = next((group for group in GROUPS if group in rule.name), None)
+        if group or "litert" in rule.span.source.name:
+            found.setdefault(group or rule.name, set()).add(rule.name)
+    return found
+
+
+def compiled_without(names, module):
+    offered = gradlower.Rules.offered
+    with patch.object(gradlower.Rules, "offered", lambda *x: [r for r in offered(*x) if r.name not in names]):
+        return gradlower.compile(module)
+
+
+def training_step(content, data):
+    return partial(Interpreter(model_content=content).get_signature_runner("train"), **data)
+
+
+def measure(name):
+    module, data = load_source(BUILD / name / "fixed").module, dict(np.load(BUILD / name / "data.npz"))
+    tuned = gradlower.compile(module)
+    for group, names in groups().items():
+        if (plain := compiled_without(names, module)) != tuned:
+            ratio, error = paired_ratio(*(partial(training_step, x, data) for x in (tuned, plain)))
+            print(f"| {name} | {group} | {1 - ratio:.1%} | {error:.1%} |", flush=True)
+
+
+if __name__ == "__main__":
+    print("| Model | Rules | Saving | Standard error |\n| --- | --- | --- | --- |")
+    for model in sys.argv[1:] or sorted(path.parent.name for path in BUILD.glob("*/data.npz")):
+        measure(model)
