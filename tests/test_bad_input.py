@@ -95,7 +95,12 @@ def test_wrong_arrays(arrays, message, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "empty"), (b"\x89PNG\r\n\x1a\n", "not UTF-8"), (DOUBLE.encode("utf-16"), "save it as UTF-8")],
+    [
+        (b"", "empty"),
+        (b"\x89PNG\r\n\x1a\n", "not UTF-8"),
+        (b"\x89HDF\r\n", "as a .keras file"),
+        (DOUBLE.encode("utf-16"), "save it as UTF-8"),
+    ],
 )
 def test_a_file_of_another_kind(content, message, tmp_path):
     (tmp_path / "f.mlir").write_bytes(content)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -112,6 +113,7 @@ class Sweep:
         for op in reversed(ops):
             upstream = [self.gradient(result) for result in op.results]
             if any(upstream):
+                _warn_of_custom_gradient(op)
                 self._add(self._pull_back(op, upstream))
 
     def gradient(self, value: SSAValue) -> SSAValue | None:
@@ -162,6 +164,14 @@ class Sweep:
                 return [(x, dx) for x in dict.fromkeys(operands) if (dx := inner.gradient(x))]
         message = f"cannot differentiate '{op.name}': its gradient is that of its lowering, and none fits"
         raise LoweringError(at_op(op, message, reasons(op, rules, options.settings(), facts)))
+
+
+def _warn_of_custom_gradient(op: Operation) -> None:
+    """No error, since many such functions only restate the derivative, as that of tf.nn.silu does."""
+    if (mark := op.attributes.get("_gradient_op_type")) and str(mark).startswith('"CustomGradient'):
+        message = "an export leaves out the function of this tf.custom_gradient, so its forward ops count"
+        way_out = note("if that is another gradient, take it with tf.GradientTape before you export")
+        warnings.warn(str(replace(at_op(op, message, [way_out]), severity="warning")), stacklevel=1)
 
 
 def _no_rule_error(op: Operation) -> LoweringError:

@@ -7,6 +7,7 @@ import atexit
 import gc
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -53,6 +54,7 @@ def main(words: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if words is None else words
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     atexit.register(gc.freeze)  # Nothing is gained by collecting a whole module as the process ends.
+    warnings.formatwarning = lambda message, *_, **__: f"{message}\n"  # Ours name their own place.
     try:
         arguments = _parser(words).parse_args(words)
         return arguments.execute(arguments) or 0
