@@ -19,6 +19,7 @@ demo: .venv/.demo
 bench: .venv/.bench
 	$(BIN)/python benchmarks/dense_step.py
 	$(BIN)/python benchmarks/training_steps.py
+	$(BIN)/python benchmarks/long_sequences.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/mobilenet.py
 

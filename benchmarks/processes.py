@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from statistics import median
 
 # A child inherits its parent's peak memory, so a small launcher stands between it and TensorFlow.
 LAUNCHER = """
@@ -17,7 +18,7 @@ BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 ROUNDS = 3
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class Cost:
     seconds: float
     megabytes: float
@@ -34,6 +35,9 @@ def cost_of(*command):
 
 
 def median_costs(*commands):
-    """The commands take turns, so that a machine's drift hits them alike."""
+    """The median time and the highest memory of each. They take turns, so that drift hits them alike."""
     rounds = [[cost_of(*command) for command in commands] for _ in range(ROUNDS)]
-    return [sorted(costs)[ROUNDS // 2] for costs in zip(*rounds, strict=True)]
+    return [
+        Cost(median(x.seconds for x in costs), max(x.megabytes for x in costs))
+        for costs in zip(*rounds, strict=True)
+    ]

@@ -1,22 +1,20 @@
-"""What each tuning rule saves: `python rule_savings.py [MODEL]...`, after training_steps.py.
+"""What each tuning rule saves of a step: `python rule_savings.py [MODEL]...`.
 
-Each model is compiled from its SavedModel once more for each group of rules that fires, without that group.
+Each model is compiled once more for each group of rules that fires, without that group.
 """
 
 import sys
 from functools import partial
-from pathlib import Path
 from unittest.mock import patch
 
-import numpy as np
 from ai_edge_litert.interpreter import Interpreter
+from models import CASES, Trainer
 from timing import paired_ratio
 
 import gradlower
 from gradlower.api.compilation import load_source
 from gradlower.rules.library import builtin_rules
 
-BUILD = Path(__file__).parent.parent / "build" / "bench"
 # These rules share their intermediate values or feed each other, so each is of little use alone.
 GROUPS = ("half_patches", "one_channel", "by_patches", "joins", "after_sum", "broadcast_after")
 
@@ -41,7 +39,8 @@ def training_step(content, data):
 
 
 def measure(name):
-    module, data = load_source(BUILD / name / "fixed").module, dict(np.load(BUILD / name / "data.npz"))
+    trainer, data = Trainer(CASES[name]), CASES[name].data()
+    module = load_source({"train": trainer.train}).module
     tuned = gradlower.compile(module)
     for group, names in groups().items():
         if (plain := compiled_without(names, module)) != tuned:
@@ -51,5 +50,5 @@ def measure(name):
 
 if __name__ == "__main__":
     print("| Model | Rules | Saving | Standard error |\n| --- | --- | --- | --- |")
-    for model in sys.argv[1:] or sorted(path.parent.name for path in BUILD.glob("*/data.npz")):
+    for model in sys.argv[1:] or CASES:
         measure(model)

@@ -48,6 +48,18 @@ def wide(count):
     return function([*lines, op("%sum", "AddN", *(f"%v{i}" for i in range(count + 1)))], "%sum")
 
 
+def products(count):
+    """A sum of small matrix products, as in the gradient of weights that many steps share."""
+    rows, square, lines = "tensor<2x32xf32>", "tensor<32x32xf32>", []
+    for i in range(count):
+        lines += [
+            op(f"%v{i + 1}", "Tanh", f"%v{i}", type=rows),
+            f'%p{i} = "tf.MatMul"(%v{i}, %v{i + 1}) <{{transpose_a = true}}> : ({rows}, {rows}) -> {square}',
+            op(f"%s{i + 1}", "AddN", *[f"%s{i}"][:i], f"%p{i}", type=square),
+        ]
+    return function(lines, f"%s{count}", rows, square)
+
+
 def variables(count):
     """Each is read and updated."""
     lines = []
@@ -73,7 +85,7 @@ def weights(megabytes):
 
 
 # Each at its smaller size.
-CASES = {chain: 2000, shared: 2000, wide: 1000, variables: 300, weights: 10}
+CASES = {chain: 2000, shared: 2000, wide: 1000, products: 200, variables: 300, weights: 10}
 
 
 def cost_at(case, size, folder):

@@ -48,6 +48,7 @@ def main(name, folder, threads):
             partial(litert_step, folder / file, "infer", {"x": data["x"]}, threads)
             for file in ("from_tflite.tflite", "fixed.tflite")
         )
+        np.testing.assert_allclose(ours()()["output"], theirs()()["output"], rtol=1e-3, atol=1e-5)
         found["infer"] = paired_ratio(ours, theirs)
     print(json.dumps(found))
 

@@ -1,12 +1,13 @@
 """Interleaved timing, so that a machine's drift hits every contender alike."""
 
+import math
 import statistics
 import time
 
 ROUNDS = 11
 SECONDS_PER_TURN = 0.05
-INSTANCES = 10
-CALLS_PER_INSTANCE = 40
+ESTIMATES = 10
+CALLS_PER_PAIR = 15
 
 
 def median_milliseconds(steps):
@@ -26,16 +27,18 @@ def median_milliseconds(steps):
 def paired_ratio(make_step, make_baseline):
     """One step's time over another's, with its standard error, for two that differ by little.
 
-    They alternate call by call. Where a step's buffers land moves its time by a percent or two, so each
-    estimate comes from a new pair.
+    They alternate call by call. Which is made first, and where its buffers land, moves a step's time by a
+    few percent, so each estimate comes from new pairs, one in each order.
     """
-    estimates = []
-    for _ in range(INSTANCES):
-        step, baseline = make_step(), make_baseline()
-        estimates.append(
-            statistics.median(_seconds(step) / _seconds(baseline) for _ in range(CALLS_PER_INSTANCE))
-        )
-    return statistics.mean(estimates), statistics.stdev(estimates) / INSTANCES**0.5
+    estimates = [
+        math.sqrt(_ratio(make_step(), make_baseline()) / _ratio(make_baseline(), make_step()))
+        for _ in range(ESTIMATES)
+    ]
+    return statistics.mean(estimates), statistics.stdev(estimates) / math.sqrt(ESTIMATES)
+
+
+def _ratio(first, second):
+    return statistics.median(_seconds(first) / _seconds(second) for _ in range(CALLS_PER_PAIR))
 
 
 def _seconds(step):

@@ -61,6 +61,14 @@ def test_litert_without_unrolling(name, monkeypatch):
     check(gradlower.compile(text), runs)
 
 
+@pytest.mark.parametrize("name", [f.__name__ for f in DIFFERENTIABLE])
+def test_litert_with_several_steps_in_a_turn(name, monkeypatch):
+    monkeypatch.setattr(loops, "MAX_UNROLLED_STEPS", 0)
+    monkeypatch.setattr(loops, "LARGE_BUFFER_BYTES", 1)
+    text, runs = traced(name, None)
+    check(gradlower.compile(text), runs)
+
+
 @pytest.mark.parametrize("name", ["counted", "scan_over_rows", "nested", "branch_in_a_loop", "filled_array"])
 def test_short_loops_unroll_and_their_lists_vanish(name):
     text, runs = traced(name, 3)

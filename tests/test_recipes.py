@@ -1,10 +1,13 @@
 """The driver reuses a rule's outcome for like ops. Here are ops that are alike in all but one way."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 import gradlower
-from gradlower.dialects import row_named
+from gradlower.dialects import row_named, tensor
 from gradlower.dialects.dtypes import BOOL
 from gradlower.dialects.tensor import Tensor
 from gradlower.rules import recipes
@@ -94,3 +97,20 @@ def test_like_ops_are_evaluated_once(monkeypatch):
     ops = ["a = tf.TanhGrad(%x, %y)", "b = tf.TanhGrad(%a, %y)", "c = tf.TanhGrad(%b, %a)"]
     assert "TanhGrad" not in gradlower.to_text(gradlower.lower(program(*ops, returned="%c")))
     assert tried.count("tanh_grad") == 1
+
+
+def test_constants_merge_whatever_the_caches_have_forgotten():
+    source = program(constant("c", "1.0"), "a = tf.Maximum(%x, %c)", "b = tf.TanhGrad(%a, %y)", returned="%b")
+    first = gradlower.compile(source)
+    tensor._small_constant.cache_clear()
+    assert gradlower.compile(source) == first
+
+
+def test_threads_may_be_the_first_to_need_a_rule():
+    source = program("a = tf.TanhGrad(%x, %y)", "b = tf.SigmoidGrad(%a, %y)", returned="%b")
+    script = f"""
+import sys, concurrent.futures, gradlower
+sys.setswitchinterval(1e-5)
+print(len(set(concurrent.futures.ThreadPoolExecutor(4).map(gradlower.compile, [{source!r}] * 4))))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1\n"

@@ -36,7 +36,7 @@ def _new_serial() -> int:
     return serial
 
 
-def sizes_made() -> int:
+def size_epoch() -> int:
     """Changes with each new unknown size. What made one must not be reused: it would equate two sizes."""
     return _latest_serial
 

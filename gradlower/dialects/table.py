@@ -14,7 +14,7 @@ import numpy as np
 
 from gradlower.dialects.attributes import REQUIRED, AttributeSpec, Kind
 from gradlower.dialects.dtypes import ANY, BF16, DTYPES, F16, Array, DType, dtype_of_numpy
-from gradlower.dialects.sizes import IllTyped, Size, Unknown, product, sizes_made
+from gradlower.dialects.sizes import IllTyped, Size, Unknown, product, size_epoch
 from gradlower.dialects.tensor import MAX_RANK, Tensor, canonical_forms
 from gradlower.errors import plural, suggest
 
@@ -193,10 +193,10 @@ class Row:
 
 @lru_cache(maxsize=4096)
 def _inferred(row: Row, operands: Sequence[Tensor], *attributes: tuple[str, Any]) -> Sequence[Tensor] | None:
-    """None unless the results hold for every op with such operands."""
-    before = sizes_made()
+    """None unless the results hold for every op with such operands. Each op then infers its own."""
+    before = size_epoch()
     results = row._infer(operands, dict(attributes))
-    return results and canonical_forms(results) if sizes_made() == before else None
+    return canonical_forms(results) if results and size_epoch() == before else None
 
 
 def _could_be_sizes(tensor: Tensor) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, TensorType, Unranked
 from xdsl.ir import Attribute
 
 from gradlower.dialects.dtypes import ABSENT, BOOL, Array, DType, dtype_of_attribute, dtype_of_numpy
-from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, Unknown, product, same_shape, sizes_made
+from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, Unknown, product, same_shape, size_epoch
 from gradlower.dialects.tf_type import HandleType
 
 MAX_RANK = 32
@@ -49,8 +49,8 @@ class Tensor:
     def of_type(type: Attribute, least_size: int = 0) -> Tensor:
         """A type without unknown sizes keeps its answer: hashing it for a cache would cost as much."""
         if (tensor := getattr(type, "_tensor", None)) is None:
-            before, tensor = sizes_made(), Tensor._declared_by(type, least_size)
-            if sizes_made() == before:
+            before, tensor = size_epoch(), Tensor._declared_by(type, least_size)
+            if size_epoch() == before:
                 object.__setattr__(type, "_tensor", tensor := tensor.canonical or tensor)
         return tensor
 
@@ -69,7 +69,10 @@ class Tensor:
 
     @cached_property
     def canonical(self) -> Tensor | None:
-        """One object for all tensors of which the same is known, to key caches. Large constants have none."""
+        """One object for all tensors of which the same is known, to key caches. Large constants have none.
+
+        Once in a while two such tensors get different objects, so nothing but time may depend on it.
+        """
         shape = self.shape and tuple(n if type(n) is Size else int(n) for n in self.shape)
         if self.value is None:
             holds = self.holds and self.holds.canonical
@@ -79,6 +82,13 @@ class Tensor:
         if self.constant is None:
             return _of_sizes(self.dtype, self.value.shape, tuple(self.value.flat))
         return _small_constant(self.dtype, self.value.shape, self.value.tobytes())
+
+    @cached_property
+    def content(self) -> Hashable:
+        """Equal for equal small constants, and None for any other tensor."""
+        if (constant := self.constant) is None or constant.nbytes > SMALL_CONSTANT_BYTES:
+            return None
+        return self.dtype, constant.shape, constant.tobytes()
 
     @cached_property
     def type(self) -> Attribute:

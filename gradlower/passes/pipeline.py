@@ -31,7 +31,7 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
         _check_interface(entry, target)
     inline_calls(module, entries)
     keep_streams_in_variables(module, entries, options)
-    inferred = resolve_control_flow(module, entries)
+    inferred = resolve_control_flow(module, entries, target)
     _drop_unreachable(module, entries)
     lower_state(module, entries, options)
     _drop_unreachable(module, entries)

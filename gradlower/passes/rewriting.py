@@ -87,7 +87,8 @@ def legalize_function(
     for _ in range(2):
         rewrite(function, tuned, settings, facts)
     fusing = tuning.where(lambda rule: rule.pattern.row.name.startswith("tfl."))
-    rewrite(function, replace(tuned, rules=legalizing + fusing, unless=Rules()), settings, facts)
+    legalized = replace(tuned, rules=legalizing + fusing, unless=Rules(), constant="tfl.pseudo_const")
+    rewrite(function, legalized, settings, facts)
     return facts
 
 

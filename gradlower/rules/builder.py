@@ -37,7 +37,7 @@ TENSOR_OPERATORS = {
 # Asking for these is many times quicker than `isinstance` with the abstract SSAValue.
 VALUE_TYPES = frozenset({OpResult, BlockArgument})
 CONST = row_named("tf.Const")
-# Ops that come before the new ones and may stand for them, by the canonical form of their value.
+# Earlier ops that may stand for new constants, by `Tensor.content`.
 Constants: TypeAlias = Mapping[Hashable, TableOp]
 
 
@@ -91,7 +91,7 @@ class Builder:
         self, row: Row, operands: Sequence[SSAValue], attributes: Attributes, results: Sequence[Tensor]
     ) -> Sequence[SSAValue]:
         """An op of which all is known already."""
-        if row is CONST and (twin := self._constants.get(results[0].canonical)) and twin.parent is not None:
+        if row is CONST and (twin := self._constants.get(results[0].content)) and twin.parent is not None:
             return twin.results
         if len(self.ops) == MAX_OPS:
             raise IllTyped(f"is past the {MAX_OPS} ops that one rule may build")

@@ -42,6 +42,7 @@ class Stage:
     unless: Rules = field(default_factory=Rules)
     simplifies: bool = False  # Folds constants, merges equal ops and drops dead ones.
     refines_signature: bool = False  # Lets the function's result types follow what is inferred.
+    constant: str = "tf.Const"  # The op that a new constant ends up as.
 
 
 def rewrite(function: FuncOp, stage: Stage, settings: Settings, facts: Facts | None = None) -> bool:
@@ -93,6 +94,7 @@ class Walk:
     def __init__(self, stage: Stage, settings: Settings, facts: Facts) -> None:
         self._stage, self._settings, self._facts = stage, settings, facts
         self._equal_ops: dict[Hashable, TableOp] = {}
+        self._constants: dict[Hashable, TableOp] = {}
         self._history: dict[Operation, tuple[Rule, ...]] = {}  # The rules that led to each new op.
         self._firings = 0
         self.has_fired = False
@@ -100,7 +102,7 @@ class Walk:
     def run(self, block: Block) -> None:
         if self._stage.simplifies:
             drop_dead_ops(block, self._facts)
-        self._equal_ops = {}
+        self._equal_ops, self._constants = {}, {}
         self._facts.start_over()
         self._facts.passed(block.args)
         op = block.first_op
@@ -133,6 +135,8 @@ class Walk:
             return replacement
         if key:
             self._equal_ops[key] = op
+            if op.name == stage.constant and (content := facts[op.results[0]].content):
+                self._constants[content] = op
         return None
 
     def _fired(self, op: TableOp, operands: Sequence[SSAValue]) -> Replacement | None:
@@ -140,7 +144,7 @@ class Walk:
         rules, has_fallback = stage.rules.offered(op.row, offered), stage.fallback.may_match(op.row)
         if not rules and not has_fallback:
             return None
-        trial = Trial(op, operands, self._facts, self._settings, self._equal_ops)
+        trial = Trial(op, operands, self._facts, self._settings, self._constants)
         if replacement := self._first(rules, op, trial):
             return replacement
         if not has_fallback or any(map(trial.fires, stage.unless.offered(op.row, offered))):
@@ -158,9 +162,8 @@ class Walk:
         if op.name in _CONSTANTS:
             constant = self._facts[op.results[0]]
             value: Any = op.properties["value"]
-            if constant.value is None:
-                return op.row, constant.dtype, constant.shape, value
-            return constant.canonical or (op.row, constant.dtype, constant.shape, value.data.data)
+            content = value if constant.value is None else value.data.data
+            return op.row, constant.dtype, constant.shape, content
         ordered = frozenset(operands) if "commutative" in op.row.families else operands
         return op.row, ordered, *op.attrs.values(), *[self._facts[result].dtype for result in op.results]
 

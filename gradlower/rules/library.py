@@ -9,6 +9,7 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from itertools import pairwise
 from os import PathLike
+from threading import RLock
 
 from gradlower.dialects.table import Row
 from gradlower.errors import Diagnostic, InputError, Source
@@ -18,6 +19,7 @@ from gradlower.rules.parser import parse_rules
 _DEFINITION = re.compile(r"^(?:rule|pair|gradient|fn (?P<function>\w+))\b", re.MULTILINE)
 # From the start of a rule to its first parenthesis, which is where its root ops are named.
 _RULE_HEAD = re.compile(r"^(?:rule|pair|gradient)\b[^(]*|<=>[^(]*")
+_PARSING = RLock()  # No other thread may see a section half parsed.
 
 
 class _Section:
@@ -29,19 +31,23 @@ class _Section:
 
     @property
     def parsed(self) -> RuleFile:
-        if self._parsed is None:
-            self._parsed = RuleFile()  # Set first, because functions may call each other.
-            source, start, end = self.span
-            try:
-                if source.name.endswith(".td"):
-                    from gradlower.rules.tablegen import parse_tablegen  # It needs the built-in rules.
+        with _PARSING:
+            if self._parsed is None:
+                self._parsed = RuleFile()  # Set first, because functions may call each other.
+                self._parse_into(self._parsed)
+            return self._parsed
 
-                    parse_tablegen(source, self._parsed)
-                else:
-                    parse_rules(source, self._parsed, builtin_function, start, end)
-            except RecursionError:
-                raise self.span.error("an expression is nested too deeply") from None
-        return self._parsed
+    def _parse_into(self, parsed: RuleFile) -> None:
+        source, start, end = self.span
+        try:
+            if source.name.endswith(".td"):
+                from gradlower.rules.tablegen import parse_tablegen  # It needs the built-in rules.
+
+                parse_tablegen(source, parsed)
+            else:
+                parse_rules(source, parsed, builtin_function, start, end)
+        except RecursionError:
+            raise self.span.error("an expression is nested too deeply") from None
 
 
 class _File:

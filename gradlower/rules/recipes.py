@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from gradlower.dialects.operation import TableOp
-from gradlower.dialects.sizes import sizes_made
+from gradlower.dialects.sizes import size_epoch
 from gradlower.dialects.table import Attributes, Row
 from gradlower.dialects.tensor import Tensor, canonical_forms
 from gradlower.dialects.verbatim import is_verbatim
@@ -77,9 +77,9 @@ class Trial:
         return recipe and self._followed(recipe)
 
     def _evaluated(self, rule: Rule) -> Replacement | None:
-        before = self._facts.looks_around, sizes_made()
+        before = self._facts.looks_around, size_epoch()
         outcome = try_rule(rule, self._op, self._facts, self._settings, self._constants)
-        is_repeatable = before == (self._facts.looks_around, sizes_made())
+        is_repeatable = before == (self._facts.looks_around, size_epoch())
         if isinstance(outcome, str):
             if is_repeatable:
                 self._outcomes[rule] = None

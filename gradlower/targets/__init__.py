@@ -71,6 +71,7 @@ class Target:
     orders_for_memory: bool = False
     rereads_variables: bool = False
     overwrites_operands: bool = False
+    steps_per_turn: int = 1
     # What `compile` says if the rule of that name fires.
     notices: dict[str, str] = field(default_factory=dict)
     arena: Costs | None = None

@@ -51,3 +51,13 @@ func.func @large() -> tensor<1000x1000xf32> {
   %0 = "tf.BroadcastTo"(%row, %shape) : (tensor<f32>, tensor<2xi32>) -> tensor<1000x1000xf32>
   return %0 : tensor<1000x1000xf32>
 }
+
+// Equal constants merge only within a dialect, so that a pattern still finds its own.
+// CHECK-LABEL: @constants_of_two_dialects
+// CHECK-NEXT: "tfl.pseudo_const"
+// CHECK-NEXT: "tf.Const"
+func.func @constants_of_two_dialects() -> (tensor<f32>, tensor<f32>) {
+  %0 = "tfl.pseudo_const"() <{value = dense<2.0> : tensor<f32>}> : () -> tensor<f32>
+  %1 = "tf.Const"() <{value = dense<2.0> : tensor<f32>}> : () -> tensor<f32>
+  return %0, %1 : tensor<f32>, tensor<f32>
+}

@@ -15,9 +15,10 @@ from gradlower.passes.control.pruning import prune
 from gradlower.passes.control.tracer import Tracer, needs_tracing
 from gradlower.passes.control.values import Value
 from gradlower.rules.facts import Facts
+from gradlower.targets import Target
 
 
-def resolve_control_flow(module: ModuleOp, entries: Sequence[FuncOp]) -> dict[FuncOp, Facts]:
+def resolve_control_flow(module: ModuleOp, entries: Sequence[FuncOp], target: Target) -> dict[FuncOp, Facts]:
     """Calls must be inlined. Gives what was inferred, since no type can say which unknown sizes are equal."""
     functions, inferred = functions_of(module), dict[FuncOp, Facts]()
     initializers = (
@@ -26,20 +27,20 @@ def resolve_control_flow(module: ModuleOp, entries: Sequence[FuncOp]) -> dict[Fu
     for root in dict.fromkeys([*entries, *(functions[name] for name in initializers)]):
         if any(map(needs_tracing, root.body.ops)):
             facts = Facts()
-            _retrace(root, functions, facts)
+            _retrace(root, functions, facts, target)
             prune(root, functions, facts)
             inferred |= {x: _at_boundaries(x, facts) for x in _add_outlined(module, root, functions)}
     return inferred
 
 
-def _retrace(function: FuncOp, functions: dict[str, FuncOp], facts: Facts) -> None:
+def _retrace(function: FuncOp, functions: dict[str, FuncOp], facts: Facts, target: Target) -> None:
     source, block = function.body.clone().block, function.body.block
     for copy, original in zip(source.ops, list(block.ops), strict=True):
         copy.location = original.location
         original.detach()
         original.drop_all_references()
     emitter = Emitter(facts, function, functions)
-    tracer = Tracer(emitter)
+    tracer = Tracer(emitter, target)
     results = tracer.run(source, [Value.of(argument) for argument in function.args])
     if tracer.faults:
         raise tracer.faults[0]

@@ -27,6 +27,8 @@ class Scope:
     made: dict[Hashable, Operation] = field(default_factory=dict)  # For merging equal ops.
     witnesses: list[SSAValue] = field(default_factory=list)
     assumed: dict[Leaf, bool] = field(default_factory=dict)  # The condition that leads here.
+    # For the body of a loop that assigns no variable: the reads before the loop, by variable.
+    early_reads: dict[str, SSAValue] | None = None
 
 
 class Emitter(Builder):
@@ -56,16 +58,31 @@ class Emitter(Builder):
             self._scopes.pop()
             self._recall_witnesses()
 
+    @property
+    def scope(self) -> Scope:
+        return self._scopes[-1]
+
+    @contextmanager
+    def outside(self) -> Iterator[None]:
+        """Ops go before the loop or the branch that is being traced."""
+        scope = self._scopes.pop()
+        self._recall_witnesses()
+        try:
+            yield
+        finally:
+            self._scopes.append(scope)
+            self._recall_witnesses()
+
     def _recall_witnesses(self) -> None:
         """Sizes can be read only from the values that the current block sees."""
         self.facts.start_over()
         for scope in self._scopes:
-            scope.witnesses = [value for value in scope.witnesses if _block_of(value)]
+            scope.witnesses = [value for value in scope.witnesses if block_of(value)]
             self.facts.passed(scope.witnesses)
 
     @property
     def last_op(self) -> Operation | None:
-        return self._scopes[-1].block.last_op
+        return self.scope.block.last_op
 
     def undo_after(self, kept: Operation | None) -> None:
         while (op := self.last_op) is not kept and op is not None:
@@ -111,12 +128,12 @@ class Emitter(Builder):
         return self._append(op, key)
 
     def _equal_op(self, key: Hashable) -> Operation | None:
-        op = self._scopes[-1].made.get(key)
+        op = self.scope.made.get(key)
         return op if key and op and op.parent else None
 
     def _append(self, op: Operation, key: Hashable) -> Operation:
-        self._scopes[-1].block.add_op(op)
-        self._scopes[-1].made[key] = op
+        self.scope.block.add_op(op)
+        self.scope.made[key] = op
         self._note_witnesses(op.results)
         self.count += 1
         return op
@@ -124,7 +141,7 @@ class Emitter(Builder):
     def _note_witnesses(self, values: Sequence[SSAValue]) -> None:
         for value in values:
             if any(isinstance(n, Size) and not self.facts.witness(n) for n in self.facts[value].shape or ()):
-                self._scopes[-1].witnesses.append(value)
+                self.scope.witnesses.append(value)
                 self.facts.passed([value])
 
     def formula(self, name: str, *arguments: Any) -> SSAValue:
@@ -145,6 +162,8 @@ class Emitter(Builder):
         if isinstance(leaf, SSAValue):
             return leaf
         assert isinstance(leaf, Known)
+        if leaf.outer:
+            return leaf.outer
         if leaf.maker:
             return self.copy(leaf.maker, (), [leaf.tensor]).results[0]
         if leaf.tensor.constant is not None:
@@ -153,7 +172,7 @@ class Emitter(Builder):
             return op.results[0]
         sizes = self.value(leaf.tensor.value, leaf.tensor.dtype)
         assert isinstance(sizes, OpResult)
-        self._scopes[-1].made[leaf] = sizes.op
+        self.scope.made[leaf] = sizes.op
         return sizes
 
     def leaf(self, value: SSAValue) -> Leaf:
@@ -171,8 +190,10 @@ class Emitter(Builder):
         return all(self.facts.witness(Size(1, (atom,))) for atom in size.atoms)
 
     def can_see(self, leaf: Leaf) -> bool:
+        if isinstance(leaf, Known) and leaf.outer:
+            leaf = leaf.outer
         if isinstance(leaf, SSAValue):
-            return any(scope.block is _block_of(leaf) for scope in self._scopes)
+            return any(scope.block is block_of(leaf) for scope in self._scopes)
         return not isinstance(leaf, Known) or leaf.maker is not None or self.can_make(leaf.tensor)
 
     def truth(self, condition: Leaf) -> bool | None:
@@ -223,7 +244,7 @@ def captures(*parts: tuple[Scope, Sequence[SSAValue]]) -> list[SSAValue]:
     found: dict[SSAValue, None] = {}
     for scope, results in parts:
         used = (*(operand for op in scope.block.ops for operand in op.operands), *results)
-        found |= {value: None for value in used if _block_of(value) is not scope.block}
+        found |= {value: None for value in used if block_of(value) is not scope.block}
     return list(found)
 
 
@@ -238,5 +259,5 @@ def writes(op: Operation) -> bool:
     return effect_of(op) is Effect.WRITE and not isinstance(op, ReturnOp)
 
 
-def _block_of(value: SSAValue) -> Block | None:
+def block_of(value: SSAValue) -> Block | None:
     return value.owner if isinstance(value.owner, Block) else value.owner.parent

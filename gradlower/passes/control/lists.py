@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from gradlower.dialects.dtypes import I32
 from gradlower.dialects.sizes import Dim, IllTyped, Shape
 from gradlower.passes.control.emitter import Emitter
+from gradlower.passes.control.invariants import as_invariant
 from gradlower.passes.control.layout import Slot, common_layout, element_of, fitted
 from gradlower.passes.control.values import (
     BOUND,
@@ -172,6 +173,8 @@ def push(emitter: Emitter, list_: Value, item: Value) -> Value:
         list_ = with_reach(
             emitter, list_, max(bound.reach, at + 1) if isinstance(at, int) else bound.reach + 1
         )
+    if isinstance(leaf := item.leaves.get(()), SSAValue):
+        item = Value.of(as_invariant(emitter, leaf) or leaf)
     return write(emitter, with_length(list_, _plus(emitter, index, 1)), index, item)
 
 

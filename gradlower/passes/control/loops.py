@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import TypeAlias
 
 from xdsl.ir import SSAValue
@@ -22,16 +23,21 @@ from gradlower.passes.control.values import (
     Path,
     Unsupported,
     Value,
+    depth,
     larger,
     numbered,
     under,
 )
 from gradlower.passes.control.variant_ops import NO_BOUND
+from gradlower.targets.memory import bytes_of
 
 # A loop unrolls if it ends within this many steps, which make no more than this many ops.
 MAX_UNROLLED_STEPS = 64
 MAX_UNROLLED_OPS = 6000
 _MAX_TRACES = 32
+# WHILE copies the buffers that it changes on each turn. From this size on, a turn takes several steps.
+LARGE_BUFFER_BYTES = 1 << 18
+_MAX_OPS_PER_TURN = 2500
 
 Test: TypeAlias = Callable[[Sequence[Value]], Leaf]
 Step: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
@@ -77,15 +83,25 @@ class _Trace:
     body: Scope
     results: Leaves
 
+    def discard(self) -> None:
+        for scope in (self.cond, self.body):
+            scope.block.drop_all_references()
+
 
 class RolledLoop:
     """Assumes that nothing changes from step to step, and traces again until the assumptions left hold."""
 
     def __init__(
-        self, emitter: Emitter, values: Sequence[Value], test: Test, step: Step, faults: list[Exception]
+        self,
+        emitter: Emitter,
+        values: Sequence[Value],
+        test: Test,
+        step: Step,
+        faults: list[Exception],
+        early_reads: dict[str, SSAValue] | None,
     ) -> None:
         self._emitter, self._test, self._step, self._faults = emitter, test, step, faults
-        self._count = len(values)
+        self._values, self._early_reads = values, early_reads
         self._entry = numbered([flatten(emitter, value) for value in values])
         self._history: list[Leaves] = [self._entry]
         self._layout = common_layout(emitter, self._history)
@@ -95,15 +111,39 @@ class RolledLoop:
         self._growing: dict[Path, tuple[Dim, Dim]] = {}
         self._has_grown = False
 
-    def results(self) -> Sequence[Value]:
+    def results(self, most_steps_per_turn: int) -> Sequence[Value]:
+        earlier_faults, count = len(self._faults), self._emitter.count
+        trace = self._settled()
+        if (steps := self._steps_per_turn(trace, self._emitter.count - count, most_steps_per_turn)) == 1:
+            return self._emit(trace)
+        trace.discard()
+        del self._faults[earlier_faults:]
+        self._emitter.count = count
+        turn = partial(reduce, lambda values, _: self._step(values), range(steps))
+        longer = RolledLoop(self._emitter, self._values, self._test, turn, self._faults, self._early_reads)
+        return longer.results(1)
+
+    def _steps_per_turn(self, trace: _Trace, ops: int, most: int) -> int:
+        """The condition is skipped within a turn, so the number of steps must be known, and a multiple."""
+        trips, arguments = self._trips, zip(slot_tensors(self._layout), trace.body.block.args, strict=True)
+        if not trips or not trips.is_exact or not isinstance(total := trips.most, int):
+            return 1
+        if (
+            has_effects(trace.cond)
+            or sum(bytes_of(x) for path, x in arguments if depth(path)) < LARGE_BUFFER_BYTES
+        ):
+            return 1
+        fitting = range(2, min(most, total, _MAX_OPS_PER_TURN // max(ops, 1)) + 1)
+        return max((steps for steps in fitting if total % steps == 0), default=1)
+
+    def _settled(self) -> _Trace:
         earlier_faults, count = len(self._faults), self._emitter.count
         for _ in range(_MAX_TRACES):
             del self._faults[earlier_faults:]
             self._emitter.count = count
             if self._settles(trace := self._trace()):
-                return self._emit(trace)
-            for scope in (trace.cond, trace.body):
-                scope.block.drop_all_references()
+                return trace
+            trace.discard()
         raise Unsupported(
             "what it carries from step to step keeps changing in structure",
             "carry tensors of one type instead",
@@ -117,7 +157,7 @@ class RolledLoop:
         for path, counter in self._counters.items():
             if self._trips and isinstance(top := self._highest(counter, self._trips.most - is_body), int):
                 self._emitter.ceilings[leaves[path]] = top
-        return [Value(under(index, leaves)) for index in range(self._count)]
+        return [Value(under(index, leaves)) for index in range(len(self._values))]
 
     @staticmethod
     def _highest(counter: Counter, steps: Dim) -> Dim:
@@ -131,6 +171,7 @@ class RolledLoop:
     def _trace(self) -> _Trace:
         emitter, tensors = self._emitter, list(slot_tensors(self._layout).values())
         cond, body = emitter.new_scope(tensors), emitter.new_scope(tensors)
+        body.early_reads = self._early_reads
         with emitter.inside(cond):
             condition = emitter.tensor(self._test(self._arguments(cond, is_body=False)))
         with emitter.inside(body):
@@ -199,7 +240,7 @@ class RolledLoop:
         like = [*tensors.values(), *(emitter.facts[value] for value in captured)]
         results = emitter.emit(row_named("tf.While"), [*initial, *captured], attributes, like)
         leaves = unpack(layout, [self._final(*pair) for pair in zip(tensors, results, strict=False)])
-        return [Value(under(index, leaves)) for index in range(self._count)]
+        return [Value(under(index, leaves)) for index in range(len(self._values))]
 
     def _final(self, path: Path, result: SSAValue) -> Leaf:
         """A counter's last value is known if the number of steps is."""

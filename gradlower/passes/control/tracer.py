@@ -18,6 +18,7 @@ from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, LoweringError, note
 from gradlower.passes.control.branches import Branch, branch
 from gradlower.passes.control.emitter import Emitter
+from gradlower.passes.control.invariants import may_assign
 from gradlower.passes.control.loops import RolledLoop, unrolled
 from gradlower.passes.control.pruning import steering
 from gradlower.passes.control.values import Known, Leaf, Unsupported, Value
@@ -28,6 +29,7 @@ from gradlower.rules.driver import Stage, Walk
 from gradlower.rules.evaluator import Declined
 from gradlower.rules.facts import Facts
 from gradlower.rules.library import builtin_rules
+from gradlower.targets import Target
 
 _ALIASES = ("tf.Identity", "tf.IdentityN")
 
@@ -37,8 +39,8 @@ def needs_tracing(op: Operation) -> bool:
 
 
 class Tracer:
-    def __init__(self, emitter: Emitter) -> None:
-        self._emitter = emitter
+    def __init__(self, emitter: Emitter, target: Target) -> None:
+        self._emitter, self._target = emitter, target
         self._meanings = Stage(
             builtin_rules("lower").where(lambda rule: rule.pattern.row.kernel is None), refines_signature=True
         )
@@ -122,7 +124,9 @@ class Tracer:
         if (results := unrolled(self._emitter, values, test, steer, step)) is not None:
             return results
         del self.faults[earlier_faults:]
-        return RolledLoop(self._emitter, values, test, step, self.faults).results()
+        early_reads = None if may_assign([cond, body], self._emitter.functions) else dict[str, SSAValue]()
+        loop = RolledLoop(self._emitter, values, test, step, self.faults, early_reads)
+        return loop.results(self._target.steps_per_turn)
 
     def _plain(self, op: Operation, operands: Sequence[Value]) -> Sequence[Value]:
         emitter = self._emitter

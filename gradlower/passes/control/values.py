@@ -33,6 +33,7 @@ class Known:
     identity: Hashable
     tensor: Tensor = field(compare=False)
     maker: Operation | None = field(default=None, compare=False)  # An op without operands.
+    outer: SSAValue | None = None  # Or it is this value, for the blocks that can see it.
 
     @staticmethod
     def of(tensor: Tensor, maker: Operation | None = None) -> Known:

@@ -2,7 +2,7 @@
 
 A helper's annotations say what it gets for a tensor: `Tensor` is what is known about it, `SSAValue` and `Any`
 the value itself, and anything else its constant as plain numbers. A first `Builder` parameter is supplied.
-Only through an `SSAValue` may it look at a value's users or producer; other answers are remembered.
+A helper that looks at a value's users or producer must name `SSAValue`, or its answer is remembered.
 Raising Unknown makes the rule decline. A trailing underscore is not part of the name.
 """
 
@@ -31,7 +31,7 @@ class Helper:
         kinds = [function.__annotations__[name] for name in code.co_varnames[: code.co_argcount + has_rest]]
         self._wants_builder = kinds[:1] == ["Builder"]
         self._kinds = kinds[self._wants_builder :]
-        self._looks_around = "SSAValue" in kinds
+        self._looks_around = any("SSAValue" in kind for kind in kinds)
         self.fewest = len(self._kinds) - has_rest - len(function.__defaults__ or ())
         self.most = math.inf if has_rest else len(self._kinds)
 

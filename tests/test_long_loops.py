@@ -1,0 +1,98 @@
+"""What keeps a differentiated WHILE quick: lists of one unchanging value, and several steps in a turn."""
+
+import pytest
+import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
+from control_programs import layer, repeat, steps_for, with_gradients
+from oracle import exported
+from runtimes import assert_close, interpreters, invoke
+from stateful import assert_like_tensorflow, floats, named
+
+import gradlower
+from gradlower.passes.control import loops
+
+X = floats(3, 4)
+
+
+@pytest.fixture(autouse=True)
+def every_loop_is_long(monkeypatch):
+    monkeypatch.setattr(loops, "MAX_UNROLLED_STEPS", 0)
+    monkeypatch.setattr(loops, "LARGE_BUFFER_BYTES", 1)
+
+
+def subgraphs_of(content):
+    return schema.ModelT.InitFromPackedBuf(content, 0).subgraphs
+
+
+def has_a_buffer_of(item_shape, content):
+    shapes = (tuple(x.shape) for subgraph in subgraphs_of(content) for x in subgraph.tensors or ())
+    return any(shape[1:] == item_shape and shape[0] > 1 for shape in shapes)
+
+
+def training(w, loop, between=lambda: None):
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = loop(x)
+        between()
+        dx, dw = tape.gradient(y, [x, w])
+        w.assign_sub(0.01 * dw)
+        return y, dx
+
+    return step
+
+
+@pytest.mark.parametrize(
+    "weights", [lambda w: w, lambda w: 0.5 * tf.transpose(w[:4])], ids=["read", "derived"]
+)
+@pytest.mark.parametrize("steps", [lambda x: 6, steps_for, lambda x: steps_for(x) - 4], ids=["6", "4", "0"])
+def test_weights_are_kept_once(steps, weights):
+    (w,) = named(w=floats(4, 4))
+    step = training(
+        w, lambda x: repeat(steps(x), lambda i, h: [layer(h, weights(w))], x, maximum_iterations=6)[0]
+    )
+    assert not has_a_buffer_of((4, 4), assert_like_tensorflow(step, [w], X))
+
+
+def test_the_gradient_sees_the_weights_as_the_loop_did():
+    (w,) = named(w=floats(4, 4))
+    step = training(w, lambda x: repeat(4, lambda i, h: [layer(h, w)], x)[0], lambda: w.assign(-w))
+    assert_like_tensorflow(step, [w], X)
+
+
+@pytest.mark.parametrize("in_a_branch", [False, True])
+def test_weights_that_the_loop_assigns_are_kept_for_each_step(in_a_branch):
+    (w,) = named(w=floats(4, 4))
+
+    def shrink():
+        w.assign(0.7 * w)
+        return 0
+
+    def body(i, h):
+        h = layer(h, w)
+        tf.cond(i != 1, shrink, lambda: 0) if in_a_branch else shrink()
+        return [h]
+
+    content = assert_like_tensorflow(training(w, lambda x: repeat(4, body, x)[0]), [w], X)
+    assert has_a_buffer_of((4, 4), content)
+
+
+@pytest.mark.parametrize(("steps", "per_turn"), [(6, 6), (35, 7), (17, 1)])
+def test_a_turn_takes_steps_that_divide_the_loop(steps, per_turn):
+    def forward(x, w):
+        return tf.scan(lambda h, row: layer(h, w) * row, tf.stack([x + i / steps for i in range(steps)]), x)
+
+    step, arguments = with_gradients(forward), (floats(40, 4), floats(4, 4))
+    content = gradlower.compile(exported(step, *arguments))
+    expected = tf.function(step, autograph=False)(*map(tf.constant, arguments))
+    for interpreter in interpreters(content):
+        assert_close(invoke(interpreter, arguments), expected)
+    codes = [code.builtinCode for code in schema.ModelT.InitFromPackedBuf(content, 0).operatorCodes]
+    assert (
+        sum(
+            codes[op.opcodeIndex] == schema.BuiltinOperator.TANH
+            for x in subgraphs_of(content)
+            for op in x.operators
+        )
+        == per_turn
+    )
