@@ -62,10 +62,10 @@ def test_litert_without_unrolling(name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", [f.__name__ for f in DIFFERENTIABLE])
-def test_litert_with_several_steps_in_a_turn(name, monkeypatch):
+def test_litert_with_fixed_sizes_and_several_steps_in_a_turn(name, monkeypatch):
     monkeypatch.setattr(loops, "MAX_UNROLLED_STEPS", 0)
     monkeypatch.setattr(loops, "LARGE_BUFFER_BYTES", 1)
-    text, runs = traced(name, None)
+    text, runs = traced(name, 3)
     check(gradlower.compile(text), runs)
 
 

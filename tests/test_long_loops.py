@@ -96,3 +96,31 @@ def test_a_turn_takes_steps_that_divide_the_loop(steps, per_turn):
         )
         == per_turn
     )
+
+
+@pytest.mark.parametrize("condition", ["data", "counter", "before the loop", "first step only"])
+def test_a_differentiated_branch_in_the_body(condition):
+    def forward(x, w):
+        early = x[0, 0] > 0
+
+        def body(i, h, is_first):
+            tests = {"data": h[0, 0] > 0.5, "counter": i % 2 == 0, "before the loop": early}
+            h = tf.cond(tests.get(condition, is_first), lambda: layer(h, w) - x, lambda: h * tf.sigmoid(w[0]))
+            return h, tf.constant(False)
+
+        return repeat(6, body, x, x[0, 1] > 0)[0]
+
+    step, w = with_gradients(forward), floats(4, 4, seed=1)
+    for interpreter in interpreters(gradlower.compile(exported(step, X, w))):
+        for x in (X, -X):
+            expected = tf.function(step, autograph=False)(tf.constant(x), tf.constant(w))
+            assert_close(invoke(interpreter, (x, w)), expected)
+
+
+def test_a_loop_in_a_branch_in_the_body():
+    (w,) = named(w=floats(4, 4))
+
+    def body(i, h):
+        return [tf.cond(i % 2 == 0, lambda: layer(h, w), lambda: repeat(2, lambda _, y: [layer(y, w)], h)[0])]
+
+    assert_like_tensorflow(training(w, lambda x: repeat(4, body, x)[0]), [w], X)

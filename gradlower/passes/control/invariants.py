@@ -25,13 +25,11 @@ _MAX_DEPTH = 4  # Enough for a slice or a cast of the weights.
 
 def may_assign(loop: Sequence[FuncOp], functions: Mapping[str, FuncOp]) -> bool:
     """Whether these functions, or those that they run, can change a variable."""
-    pending = list(loop)
-    for op in (op for function in pending for op in function.body.ops):
-        if names := callees(op):
-            pending += [functions[name] for name in names if functions[name] not in pending]
-        elif effect_of(op) is Effect.WRITE and not isinstance(op, ReturnOp) and _takes_a_variable(op):
-            return True
-    return False
+    ops = [op for function in loop for op in function.body.ops if not isinstance(op, ReturnOp)]
+    inner = [functions[name] for op in ops for name in callees(op)]
+    return any(effect_of(op) is Effect.WRITE and not callees(op) and _takes_a_variable(op) for op in ops) or (
+        bool(inner) and may_assign(inner, functions)
+    )
 
 
 def _takes_a_variable(op: Operation) -> bool:
@@ -40,10 +38,11 @@ def _takes_a_variable(op: Operation) -> bool:
 
 def as_invariant(emitter: Emitter, value: SSAValue) -> Known | None:
     """The value as an enclosing block has it, or can compute it."""
-    if not _is_invariant(emitter, value, _MAX_DEPTH):
+    is_float = emitter.facts[value].dtype.kind == "float"  # A branch's condition must stay the value it is.
+    if not _is_invariant(emitter, value, _MAX_DEPTH if is_float else 0):
         return None
     outer = _moved_out(emitter, value)
-    return Known(None, emitter.facts[outer], outer=outer)
+    return Known.from_outside(outer, emitter.facts[outer])
 
 
 def _is_invariant(emitter: Emitter, value: SSAValue, depth: int) -> bool:
@@ -75,6 +74,8 @@ def _moved_out(emitter: Emitter, value: SSAValue) -> SSAValue:
         return reads[variable]
     operands = [_moved_out(emitter, operand) for operand in op.operands]
     with emitter.outside():
+        if emitter.facts[value].constant is not None:
+            return emitter.constant(emitter.facts[value])
         outer = emitter.copy(op, operands, [emitter.facts[x] for x in op.results]).results[value.index]
     if variable is not None:
         reads[variable] = outer

@@ -85,12 +85,22 @@ def _known_index(list_: Value, index: Leaf) -> int | None:
 
 def read(emitter: Emitter, list_: Value, index: Leaf) -> Value:
     if (at := _known_index(list_, index)) is not None and at in list_.items:
-        return list_.items[at]
+        return _with_plain_values(list_.items[at])
     rows = under(ROWS, flatten(emitter, list_) if at is None else list_.leaves)
     for path, leaf in rows.items():
         if isinstance(leaf, SSAValue):
             rows[path] = emitter.leaf(emitter.formula("row_at", leaf, emitter.tensor(index)))
-    return Value(rows)
+    return _with_plain_values(Value(rows))
+
+
+def _with_plain_values(item: Value) -> Value:
+    """Out of its list, an invariant is the value itself again, which a branch knows as its condition."""
+    outer = {
+        path: x.outer
+        for path, x in item.leaves.items()
+        if isinstance(x, Known) and x.outer and not depth(path)
+    }
+    return replace(item, leaves={**item.leaves, **outer})
 
 
 def write(emitter: Emitter, list_: Value, index: Leaf, item: Value) -> Value:
@@ -173,8 +183,9 @@ def push(emitter: Emitter, list_: Value, item: Value) -> Value:
         list_ = with_reach(
             emitter, list_, max(bound.reach, at + 1) if isinstance(at, int) else bound.reach + 1
         )
-    if isinstance(leaf := item.leaves.get(()), SSAValue):
-        item = Value.of(as_invariant(emitter, leaf) or leaf)
+    plain = {path: x for path, x in item.leaves.items() if isinstance(x, SSAValue) and not depth(path)}
+    fixed = {path: known for path, x in plain.items() if (known := as_invariant(emitter, x))}
+    item = replace(item, leaves={**item.leaves, **fixed})
     return write(emitter, with_length(list_, _plus(emitter, index, 1)), index, item)
 
 

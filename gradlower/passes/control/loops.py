@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 from typing import TypeAlias
 
 from xdsl.ir import SSAValue
 
 from gradlower.dialects import row_named
+from gradlower.dialects.dtypes import BOOL
 from gradlower.dialects.sizes import Dim
 from gradlower.passes.control.counting import Counter, Trips, counter_of, trips_of
 from gradlower.passes.control.emitter import Emitter, Scope, captures, has_effects
 from gradlower.passes.control.layout import Slot, common_layout, pack, slot_tensors, unpack
 from gradlower.passes.control.lists import flatten
 from gradlower.passes.control.values import (
+    HAS,
+    WHEN,
     Bound,
     Known,
     Leaf,
@@ -119,7 +121,12 @@ class RolledLoop:
         trace.discard()
         del self._faults[earlier_faults:]
         self._emitter.count = count
-        turn = partial(reduce, lambda values, _: self._step(values), range(steps))
+
+        def turn(values: Sequence[Value]) -> Sequence[Value]:
+            for _ in range(steps):
+                values = self._step(values)
+            return values
+
         longer = RolledLoop(self._emitter, self._values, self._test, turn, self._faults, self._early_reads)
         return longer.results(1)
 
@@ -127,6 +134,9 @@ class RolledLoop:
         """The condition is skipped within a turn, so the number of steps must be known, and a multiple."""
         trips, arguments = self._trips, zip(slot_tensors(self._layout), trace.body.block.args, strict=True)
         if not trips or not trips.is_exact or not isinstance(total := trips.most, int):
+            return 1
+        # Later steps of a turn could know a branch that the first does not, and would resize nested buffers.
+        if any(depth(path) > 1 or WHEN in path or HAS in path for path in self._layout):
             return 1
         if (
             has_effects(trace.cond)
@@ -184,7 +194,7 @@ class RolledLoop:
         """Learns from a trace, and says whether all that it assumed holds."""
         before, counted = self._layout, (self._counters, self._trips)
         self._count_steps(trace)
-        self._history.append(trace.results)
+        self._history.append(self._lasting(trace.results))
         self._layout = common_layout(self._emitter, self._history)
         grown = [path for path, x in before.items() if isinstance(x, Bound) and x != self._layout[path]]
         is_steady = counted == (self._counters, self._trips) and all(
@@ -194,6 +204,23 @@ class RolledLoop:
             self._make_room({path: x.reach for path in grown if isinstance(x := before[path], Bound)})
         self._has_grown = is_steady and bool(grown)
         return is_steady and not grown
+
+    def _lasting(self, results: Leaves) -> Leaves:
+        """Without the optionals and conditions that a trace pushed while it took a changing tensor for fixed.
+
+        It may have skipped a branch, and then they differ in structure from those of the real steps.
+        """
+        emitter, layout = self._emitter, common_layout(self._emitter, [*self._history, results])
+        plain = (path for path in layout if len(path) == 1)
+        if all(isinstance(self._layout.get(x), Slot) or not isinstance(layout[x], Slot) for x in plain):
+            return results
+        rows = {path: leaf for path, leaf in results.items() if depth(path)}
+        doubted = {
+            path[0]
+            for path, leaf in rows.items()
+            if isinstance(leaf, Known | SSAValue) and emitter.describe(leaf).dtype is BOOL
+        } - {path[0] for path in self._entry if depth(path)}
+        return {path: leaf for path, leaf in results.items() if path not in rows or path[0] not in doubted}
 
     def _count_steps(self, trace: _Trace) -> None:
         paths, emitter = list(slot_tensors(self._layout)), self._emitter

@@ -20,6 +20,7 @@ from gradlower.passes.control.values import (
     Leaves,
     Unsupported,
     Value,
+    Zeros,
     nested,
     numbered,
     under,
@@ -86,7 +87,7 @@ def values_of(emitter: Emitter, leaves: Leaves, declared: Sequence[Tensor]) -> l
 def _held(emitter: Emitter, leaves: Leaves, declared: Sequence[Tensor]) -> list[Value] | None:
     _check(leaves)
     if (HAS,) in leaves:
-        values = [Value(under(index, leaves)) for index in range(len(declared))]
+        values = [_filled(emitter, under(index, leaves), tensor) for index, tensor in enumerate(declared)]
         return values if all(map(_fits, [emitter] * len(values), values, declared)) else None
     sides = [held for side in _sides(emitter, leaves) if (held := _held(emitter, side, declared)) is not None]
     if len(sides) < 2:
@@ -98,6 +99,15 @@ def _held(emitter: Emitter, leaves: Leaves, declared: Sequence[Tensor]) -> list[
             "give the value one shape in both branches",
         )
     return [Value.of(_selected(emitter, leaves[(WHEN,)], *pair)) for pair in pairs]
+
+
+def _filled(emitter: Emitter, leaves: Leaves, declared: Tensor) -> Value:
+    """An optional out of a list of zeros has only the shapes of its tensors."""
+    if not isinstance(zeros := leaves.get(()), Zeros):
+        return Value(leaves)
+    if zeros.shape is None or -1 in zeros.shape or not declared.dtype.is_numeric:
+        return Value({})
+    return Value.of(emitter.formula("zero_rows", [], list(zeros.shape), declared.dtype))
 
 
 def _fits(emitter: Emitter, value: Value, declared: Tensor) -> bool:

@@ -28,12 +28,12 @@ class Unsupported(Exception):
 
 @dataclass(frozen=True)
 class Known:
-    """A tensor that any block can make for itself. Under ROWS, every row is this tensor."""
+    """A tensor that a block can make for itself, or take from outside. Under ROWS, every row is this one."""
 
     identity: Hashable
     tensor: Tensor = field(compare=False)
     maker: Operation | None = field(default=None, compare=False)  # An op without operands.
-    outer: SSAValue | None = None  # Or it is this value, for the blocks that can see it.
+    outer: SSAValue | None = None
 
     @staticmethod
     def of(tensor: Tensor, maker: Operation | None = None) -> Known:
@@ -43,6 +43,10 @@ class Known:
         else:
             content = tuple(tensor.value.flat) if tensor.constant is None else tensor.value.tobytes()
         return Known((tensor.dtype, tensor.shape, content), tensor, maker)
+
+    @staticmethod
+    def from_outside(value: SSAValue, tensor: Tensor) -> Known:
+        return Known(value, tensor, outer=value)
 
     @staticmethod
     def number(number: Dim, dtype: DType = I32) -> Known:
