@@ -16,7 +16,7 @@ from gradlower.api.compilation import load_source
 from gradlower.rules.library import builtin_rules
 
 # These rules share their intermediate values or feed each other, so each is of little use alone.
-GROUPS = ("half_patches", "one_channel", "by_patches", "joins", "after_sum", "broadcast_after")
+GROUPS = ("half_patches", "one_channel", "by_patches", "broadcast_after")
 
 
 def groups():
