@@ -134,6 +134,13 @@ def _broadcast_args(first: Tensor, second: Tensor) -> Tensor:
     return Tensor.of_sizes(broadcast_shapes(first.sizes, second.sizes), first.dtype)
 
 
+def _broadcast_axes_shape(first: Tensor, second: Tensor) -> Sequence[Shape | Tensor]:
+    """Equal shapes have no such axes, whatever their unknown sizes turn out to be."""
+    if first.value is not None and second.value is not None and first.sizes == second.sizes:
+        return [Tensor.of_sizes([], first.dtype)] * 2
+    return [(Size.fresh(),), (Size.fresh(),)]
+
+
 def _broadcast_axes(first: Array, second: Array) -> Any:
     """For each of two shapes, the axes along which it has size 1, unless the two are equal."""
     shapes = first.tolist(), second.tolist()
@@ -189,7 +196,7 @@ def whole_parts(size: Dim, divisor: Dim) -> Dim:
 _BROADCAST_GRADIENT_ARGS = op(
     "BroadcastGradientArgs",
     "first, second -> T, T",
-    lambda first, second: [(Size.fresh(),), (Size.fresh(),)],
+    _broadcast_axes_shape,
     _broadcast_axes,
     takes=INTEGER,
 )
