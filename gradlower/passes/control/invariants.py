@@ -27,9 +27,9 @@ def may_assign(loop: Sequence[FuncOp], functions: Mapping[str, FuncOp]) -> bool:
     """Whether these functions, or those that they run, can change a variable."""
     ops = [op for function in loop for op in function.body.ops if not isinstance(op, ReturnOp)]
     inner = [functions[name] for op in ops for name in callees(op)]
-    return any(effect_of(op) is Effect.WRITE and not callees(op) and _takes_a_variable(op) for op in ops) or (
-        bool(inner) and may_assign(inner, functions)
-    )
+    if inner and may_assign(inner, functions):
+        return True
+    return any(effect_of(op) is Effect.WRITE and not callees(op) and _takes_a_variable(op) for op in ops)
 
 
 def _takes_a_variable(op: Operation) -> bool:
