@@ -30,6 +30,7 @@ class DType:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of IR reaches the Tensors that its types keep, and must not make a second instance."""
         return dtype_of_attribute, (self.attribute,)
 
     @cached_property

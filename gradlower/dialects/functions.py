@@ -27,7 +27,7 @@ def callees(op: Operation) -> Sequence[str]:
         return [op.properties["callee"].root_reference.data] if op.name == "func.call" else ()  # type: ignore[attr-defined]
     if "branches" in op.row.attributes:
         return [branch.root_reference.data for branch in op.attrs["branches"]]
-    return op.row.function_attributes and [op.attrs[name] for name in op.row.function_attributes]
+    return [op.attrs[name] for name in op.row.function_attributes]
 
 
 def reachable(module: ModuleOp, entries: Sequence[FuncOp]) -> list[FuncOp]:

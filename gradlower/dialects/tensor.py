@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -73,18 +73,18 @@ class Tensor:
 
         Once in a while two such tensors get different objects, so nothing but time may depend on it.
         """
-        shape = self.shape and tuple(n if type(n) is Size else int(n) for n in self.shape)
         if self.value is None:
+            shape = self.shape and tuple(n if type(n) is Size else int(n) for n in self.shape)
             holds = self.holds and self.holds.canonical
             return None if self.holds and not holds else _described(self.dtype, shape, holds)
+        if self.constant is not None:
+            return self.content and _small_constant(*self.content)
         if self.value.nbytes > SMALL_CONSTANT_BYTES:
             return None
-        if self.constant is None:
-            return _of_sizes(self.dtype, self.value.shape, tuple(self.value.flat))
-        return _small_constant(self.dtype, self.value.shape, self.value.tobytes())
+        return _of_sizes(self.dtype, self.value.shape, tuple(self.value.flat))
 
     @cached_property
-    def content(self) -> Hashable:
+    def content(self) -> tuple[DType, tuple[int, ...], bytes] | None:
         """Equal for equal small constants, and None for any other tensor."""
         if (constant := self.constant) is None or constant.nbytes > SMALL_CONSTANT_BYTES:
             return None

@@ -210,17 +210,22 @@ class RolledLoop:
 
         It may have skipped a branch, and then they differ in structure from those of the real steps.
         """
-        emitter, layout = self._emitter, common_layout(self._emitter, [*self._history, results])
-        plain = (path for path in layout if len(path) == 1)
-        if all(isinstance(self._layout.get(x), Slot) or not isinstance(layout[x], Slot) for x in plain):
-            return results
-        rows = {path: leaf for path, leaf in results.items() if depth(path)}
+        emitter = self._emitter
         doubted = {
             path[0]
-            for path, leaf in rows.items()
-            if isinstance(leaf, Known | SSAValue) and emitter.describe(leaf).dtype is BOOL
+            for path, leaf in results.items()
+            if depth(path) and isinstance(leaf, Known | SSAValue) and emitter.describe(leaf).dtype is BOOL
         } - {path[0] for path in self._entry if depth(path)}
-        return {path: leaf for path, leaf in results.items() if path not in rows or path[0] not in doubted}
+        if not doubted or not self._shows_a_new_change(results):
+            return results
+        return {path: leaf for path, leaf in results.items() if not depth(path) or path[0] not in doubted}
+
+    def _shows_a_new_change(self, results: Leaves) -> bool:
+        """Whether a plain tensor that the trace took for fixed turns out to need a slot."""
+        return any(
+            len(path) == 1 and isinstance(entry, Slot) and not isinstance(self._layout.get(path), Slot)
+            for path, entry in common_layout(self._emitter, [*self._history, results]).items()
+        )
 
     def _count_steps(self, trace: _Trace) -> None:
         paths, emitter = list(slot_tensors(self._layout)), self._emitter

@@ -33,7 +33,7 @@ def _forward(module: ModuleOp, function: FuncOp, types: dict[str, Tensor]) -> No
     unobserved: dict[str, Operation] = {}  # The latest assignment, until something else may have read it.
     for op in list(function.body.ops):
         if op.name not in (READ, ASSIGN):
-            if names := list(callees(op)):
+            if names := callees(op):
                 inner = reachable(module, [f for name, f in functions_of(module).items() if name in names])
                 for variable in variables_of(inner).values():
                     unobserved.pop(variable.name, None)
