@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
@@ -13,7 +12,7 @@ from xdsl.ir import Operation
 
 from gradlower.dialects.functions import entry_points
 from gradlower.errors import InputError, Source, is_text, read_bytes
-from gradlower.formats.files import write_atomically
+from gradlower.formats.files import Format, compiled_format, write_atomically
 from gradlower.formats.mlir import parse_mlir, print_mlir
 from gradlower.formats.programs import is_tflite, read_program
 from gradlower.formats.tensorflow_sources import needs_tensorflow, read_tensorflow
@@ -60,7 +59,8 @@ class Compiled:
 
     def save(self, output: str | PathLike[str]) -> bytes | bytearray:
         """What was written, without the copy of the weights that `bytes` would cost."""
-        content = print_mlir(self.module).encode() if Path(output).suffix == ".mlir" else self._flatbuffer()
+        is_ir = compiled_format(output) is Format.MLIR
+        content = print_mlir(self.module).encode() if is_ir else self._flatbuffer()
         write_atomically(output, content)
         return content
 

@@ -13,6 +13,7 @@ from gradlower.api.compilation import compile_loaded, load_source
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_point, output_names
 from gradlower.formats.arrays import arguments_for
+from gradlower.formats.files import check_output, compiled_format
 from gradlower.formats.mlir import print_mlir
 from gradlower.interpreter import Interpreter
 from gradlower.passes import rewriting
@@ -58,6 +59,8 @@ def compile(
 ) -> bytes:
     """A .tflite file of builtin ops, which is also written to `output`; or its IR, if that ends in .mlir."""
     options = Options(given_rules(rules), fast_math, target, weights_io=weights_io)
+    if output is not None:
+        check_output(output, compiled_format(output), program, given_rules(rules).files)
     module = load_source(program, signature, batch_size).module
     compiled = compile_loaded(module, signature, options)
     return compiled.tflite() if output is None else bytes(compiled.save(output))

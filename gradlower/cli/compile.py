@@ -19,10 +19,12 @@ from gradlower.api.compilation import Compiled, Loaded, compile_loaded, load_sou
 from gradlower.api.inspection import computing_ops, is_flex
 from gradlower.cli.common import add_pass_flags, add_signature_flag, pass_options
 from gradlower.cli.firmware import check_header_flag, for_firmware
+from gradlower.cli.output import STANDARD_STREAM, check_output_flag, write_output
 from gradlower.cli.progress import Progress
 from gradlower.dialects.functions import functions_of
 from gradlower.dialects.operation import TableOp
 from gradlower.errors import plural
+from gradlower.formats.files import compiled_format
 
 
 def _positive(text: str) -> int:
@@ -46,9 +48,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "-o",
         "--output",
         required=True,
-        type=Path,
         metavar="OUT",
-        help="a .tflite file, or .mlir for the final IR",
+        help="a .tflite file, .mlir for the final IR, or - for standard output",
     )
     parser.add_argument(
         "--weights-io",
@@ -66,9 +67,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
-    check_header_flag(arguments)
+    output = arguments.output
     is_quiet = not (arguments.trace or arguments.print_ir_after_all)
     with pass_options(arguments) as options, Progress(is_quiet) as progress:
+        check_output_flag(output, compiled_format(output), arguments.source, options.rules)
+        check_header_flag(arguments, options.rules)
         options = replace(options, weights_io=arguments.weights_io)
         loaded = load_source(arguments.source, arguments.signature, arguments.batch_size)
         before = "" if loaded.tflite is None else f" (before: {_census(loaded.module, len(loaded.tflite))})"
@@ -85,8 +88,9 @@ def execute(arguments: Namespace) -> None:
             verdict = [verified(compiled, loaded, arguments.signature, options)]
         progress.step = "writing"
         with for_firmware(compiled, arguments.header) as firmware_lines:
-            size = len(compiled.save(arguments.output))
-    summary = _summary(arguments.output, size, before, compiled)
+            is_piped = output == STANDARD_STREAM
+            size = write_output(output, compiled.tflite()) if is_piped else len(compiled.save(output))
+    summary = _summary("<stdout>" if is_piped else output, size, before, compiled)
     print(*summary, *compiled.notices, *firmware_lines, *verdict, sep="\n", file=sys.stderr)
 
 
@@ -99,7 +103,7 @@ def _census(module: ModuleOp, size: int) -> str:
     return f"{plural(len(ops), 'op')}, {plural(sum(map(is_flex, ops)), 'Flex op')}, {_bytes(size)}"
 
 
-def _summary(output: Path, size: int, before: str, compiled: Compiled) -> Iterator[str]:
+def _summary(output: str, size: int, before: str, compiled: Compiled) -> Iterator[str]:
     yield f"{output}: {_census(compiled.module, size)}{before}"
     if compiled.dropped:
         keys = ", ".join(compiled.dropped)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from gradlower.api.compilation import Compiled
+from gradlower.cli.output import STANDARD_STREAM
 from gradlower.dialects.functions import reachable
 from gradlower.errors import InputError
 from gradlower.formats.c_header import c_header
-from gradlower.formats.files import written_afterwards
+from gradlower.formats.files import Format, check_output, written_afterwards
+from gradlower.rules.library import Rules
 from gradlower.targets import target_named, target_names
 from gradlower.targets.arena import arena_bytes
 from gradlower.targets.modes import only_mode
@@ -19,14 +22,17 @@ from gradlower.targets.modes import only_mode
 _MOST_LISTED = 4
 
 
-def check_header_flag(arguments: Namespace) -> None:
+def check_header_flag(arguments: Namespace, rules: Rules) -> None:
     if arguments.header is None:
         return
     if not target_named(arguments.target).arena:
         fitting = " or ".join(name for name in target_names() if target_named(name).arena)
         raise InputError(f"--header is for firmware; add --target {fitting}")
-    if arguments.header.resolve() in (arguments.source.resolve(), arguments.output.resolve()):
+    if str(arguments.header) == STANDARD_STREAM:
+        raise InputError("the header's file gives its C names; name one, such as model.h")
+    if os.path.realpath(arguments.header) == os.path.realpath(arguments.output):
         raise InputError(f"the header would overwrite '{arguments.header}'; give it a name of its own")
+    check_output(arguments.header, Format.HEADER, arguments.source, rules.files)
 
 
 @contextmanager

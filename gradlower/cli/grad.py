@@ -9,7 +9,6 @@ example:
 
 from __future__ import annotations
 
-import sys
 from argparse import Action, ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,9 @@ from typing import Any
 from gradlower.api.gradients import grad
 from gradlower.api.programs import to_text
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
+from gradlower.cli.output import check_output_flag, write_output
 from gradlower.errors import InputError
-from gradlower.formats.files import write_atomically
+from gradlower.formats.files import Format
 
 
 class _Words(Action):
@@ -53,16 +53,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> None:
     if arguments.output.endswith(".tflite"):
         raise InputError("`grad` writes MLIR text; name a .mlir file, and give that to `gradlower compile`")
+    rules = own_rules(arguments)
+    check_output_flag(arguments.output, Format.MLIR, arguments.program, rules)
     backward = grad(
         arguments.program,
         wrt=arguments.wrt,
         signature=arguments.signature,
-        rules=own_rules(arguments),
+        rules=rules,
         fast_math=arguments.fast_math,
     )
-    content = to_text(backward).encode()
-    if arguments.output == "-":
-        sys.stdout.buffer.write(content)
-        sys.stdout.flush()
-    else:
-        write_atomically(arguments.output, content)
+    write_output(arguments.output, to_text(backward).encode())

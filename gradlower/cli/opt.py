@@ -15,8 +15,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.cli.common import add_pass_flags, pass_options
 from gradlower.cli.expectations import unmet_expectations
+from gradlower.cli.output import STANDARD_STREAM, check_output_flag, write_output
 from gradlower.errors import Diagnostic, GradlowerError, InputError, Source, read_bytes
-from gradlower.formats.files import write_atomically
+from gradlower.formats.files import Format
 from gradlower.formats.mlir import parse_mlir, print_mlir
 from gradlower.formats.programs import is_tflite, read_program
 from gradlower.passes import rewriting
@@ -64,7 +65,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> None:
     if arguments.output.endswith(".tflite"):
         raise InputError(f"opt prints MLIR text; `gradlower compile` writes {arguments.output}")
-    is_piped = arguments.file == "-"
+    is_piped = arguments.file == STANDARD_STREAM
     name = "<stdin>" if is_piped else arguments.file
     given = sys.stdin.buffer.read() if is_piped else read_bytes(name)
     is_binary = is_tflite(given, name)
@@ -72,6 +73,7 @@ def execute(arguments: Namespace) -> None:
     outputs: list[str] = []
     faults: list[Diagnostic] = []
     with pass_options(arguments) as options:
+        check_output_flag(arguments.output, Format.MLIR, "/dev/stdin" if is_piped else name, options.rules)
         for source in _parts(whole) if arguments.split_input_file else [whole]:
             errors: tuple[Diagnostic, ...] = ()
             try:
@@ -84,12 +86,8 @@ def execute(arguments: Namespace) -> None:
             except GradlowerError as error:
                 errors = error.diagnostics
             faults += unmet_expectations(source, errors) if arguments.verify_diagnostics else errors
-    content = _SEPARATOR.join(outputs).encode()
-    if arguments.output == "-":
-        sys.stdout.buffer.write(content)
-        sys.stdout.flush()
-    elif not faults:
-        write_atomically(arguments.output, content)
+    if arguments.output == STANDARD_STREAM or not faults:
+        write_output(arguments.output, _SEPARATOR.join(outputs).encode())
     if faults:
         raise GradlowerError(*faults)
 

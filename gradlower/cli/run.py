@@ -6,15 +6,14 @@ example:
 
 from __future__ import annotations
 
-import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from gradlower.api.programs import run
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
-from gradlower.errors import InputError
+from gradlower.cli.output import check_output_flag, write_output
 from gradlower.formats.arrays import npz_bytes, read_npz
-from gradlower.formats.files import write_atomically
+from gradlower.formats.files import Format
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,25 +23,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--inputs", type=Path, metavar="IN.npz", help="arrays by argument name, or as arr_0, arr_1, ..."
     )
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="OUT.npz", help="the results, in order; printed by default"
-    )
+    parser.add_argument("-o", "--output", metavar="OUT.npz", help="the results, in order; printed by default")
     add_signature_flag(parser)
     add_rule_flags(parser)
 
 
 def execute(arguments: Namespace) -> None:
-    if arguments.output and os.path.realpath(arguments.output) == os.path.realpath(arguments.program):
-        raise InputError(f"the results would overwrite the program '{arguments.program}'; name an .npz file")
+    rules = own_rules(arguments)
+    if arguments.output:
+        check_output_flag(arguments.output, Format.NPZ, arguments.program, rules, arguments.inputs)
     results = run(
         arguments.program,
         read_npz(arguments.inputs) if arguments.inputs else {},
         signature=arguments.signature,
-        rules=own_rules(arguments),
+        rules=rules,
         fast_math=arguments.fast_math,
     )
     if arguments.output:
-        write_atomically(arguments.output, npz_bytes(results))
+        write_output(arguments.output, npz_bytes(results))
     else:
         for name, array in results.items():
             print(f"{name}: {array.dtype}{list(array.shape)}\n{array}")

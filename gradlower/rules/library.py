@@ -9,6 +9,7 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from itertools import pairwise
 from os import PathLike
+from pathlib import Path
 from threading import RLock
 
 from gradlower.dialects.table import Row
@@ -55,6 +56,7 @@ class _File:
 
     def __init__(self, source: Source) -> None:
         self.source = source
+        self.path = Path(source.name).absolute()  # The working folder may change later.
 
     @cached_property
     def sections(self) -> list[_Section]:
@@ -132,6 +134,11 @@ class Rules:
         """The gradient rules of one op, or all of them."""
         candidates = (rule for parsed, _ in self._parsed(row) for rule in parsed.gradients)
         return [rule for rule in candidates if row in (None, rule.pattern.row)]
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the rules were read from."""
+        return [file.path for file, _ in self._parts]
 
     @property
     def warnings(self) -> list[Diagnostic]:
