@@ -20,8 +20,10 @@ def Direct : Pat<(TF_TanhGradOp $y, $dy),
 """
 FORMS = r"""
 #ifndef FORMS
-include "nowhere.td"
-class GetScalarOfType<int n> : NativeCodeCall<"Scalar($0, " # n # ")"> { let numReturns = 1; }
+include "mlir/IR/PatternBase.td"
+include "tensorflow/compiler/mlir/lite/ir/tfl_ops.td"
+class GetScalarOfType<int n> : NativeCodeCall<
+  "GetScalarOfType(getElementTypeOrSelf($0), " # n # ")"> { let numReturns = 1; }
 def ChannelsLast : ConstantAttr<TF_ConvnetDataFormatAttr, "\"NHWC\"">;
 def HasAxes : Type<Neg<HasAnyRankOfPred<[0]>>, "no scalar">;
 defvar Two = GetScalarOfType<2>;

@@ -41,7 +41,7 @@ class _Section:
     def _parse_into(self, parsed: RuleFile) -> None:
         source, start, end = self.span
         try:
-            if source.name.endswith(".td"):
+            if source.name.lower().endswith(".td"):
                 from gradlower.rules.tablegen import parse_tablegen  # It needs the built-in rules.
 
                 parse_tablegen(source, parsed)
@@ -138,7 +138,8 @@ class Rules:
     @property
     def files(self) -> list[Path]:
         """The files that the rules were read from."""
-        return [file.path for file, _ in self._parts]
+        included = [path for parsed, _ in self._parsed() for path in parsed.includes]
+        return [file.path for file, _ in self._parts] + included
 
     @property
     def warnings(self) -> list[Diagnostic]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from gradlower.dialects.table import Row
@@ -191,3 +192,4 @@ class RuleFile:
     rules: list[Rule] = field(default_factory=list)
     gradients: list[GradientRule] = field(default_factory=list)
     warnings: list[Diagnostic] = field(default_factory=list)
+    includes: list[Path] = field(default_factory=list)

@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from contextlib import suppress
 
 from gradlower.errors import Diagnostic, Source
 from gradlower.rules.model import Rule, RuleFile
-from gradlower.rules.parser import load_grammar, parse_tree
+from gradlower.rules.tablegen.lineage import Names, Unsupported
+from gradlower.rules.tablegen.preprocessor import Preprocessor
 from gradlower.rules.tablegen.records import Dag, Definition, Record, Records
-from gradlower.rules.tablegen.translation import Translation, Unsupported
-
-_GRAMMAR = Path(__file__).with_name("grammar.lark")
+from gradlower.rules.tablegen.translation import Translation
 
 
 def parse_tablegen(source: Source, parsed: RuleFile) -> None:
     """Fills `parsed` with the patterns that can run, highest benefit first, and a warning for each other."""
-    records = Records(source)
-    records.read(parse_tree(load_grammar(_GRAMMAR), source).children, {})
+    records = Records()
+    records.read(Preprocessor(parsed).statements(source), {})
     ranked = []
+    overruled: list[Definition] = []
     for definition in records.definitions:
         try:
-            if found := _translated(definition, records):
+            if found := _translated(definition, records, overruled):
                 ranked.append(found)
         except Unsupported as obstacle:
             message = f"skipping the pattern '{definition.name}': {obstacle}"
             parsed.warnings.append(Diagnostic(message, definition.span.location, severity="warning"))
+    for name, span in {definition.name: definition.span for definition in overruled}.items():
+        message = (
+            f"ignoring this definition of '{name}', which gradlower cannot run, for the built-in one; "
+            "delete it if it means the same, and rename it if not"
+        )
+        parsed.warnings.append(Diagnostic(message, span.location, severity="warning"))
     parsed.rules += (rule for _, rule in sorted(ranked, key=lambda entry: -entry[0]))
 
 
-def _translated(definition: Definition, records: Records) -> tuple[int, Rule] | None:
+def _translated(
+    definition: Definition, records: Records, overruled: list[Definition]
+) -> tuple[int, Rule] | None:
     """The benefit and the rule. None if the record is something else than a pattern, such as a constraint."""
     if not definition.parents:
         return None
@@ -44,10 +52,18 @@ def _translated(definition: Definition, records: Records) -> tuple[int, Rule] | 
         raise base.span.error(f"'{base.name}' needs a source pattern and a result")
     source, results, *rest = base.arguments
     constraints = rest.pop(0) if rest and isinstance(rest[0], list) else []
-    translation = Translation(records)
     results = results if isinstance(results, list) else [results]
-    rule = translation.rule(definition.name, definition.span, source, results, constraints)
-    return translation.benefit + sum(map(_added_benefit, rest)), rule
+    added = sum(map(_added_benefit, rest))
+
+    def attempt(names: Names) -> tuple[int, Rule]:
+        translation = Translation(names)
+        rule = translation.rule(definition.name, definition.span, source, results, constraints)
+        overruled.extend(names.overruled)
+        return translation.benefit + added, rule
+
+    with suppress(Unsupported):
+        return attempt(Names(records, prefers_builtin=False))
+    return attempt(Names(records, prefers_builtin=True))
 
 
 def _added_benefit(extra: object) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from gradlower.errors import Source, plural
+from gradlower.errors import plural
 from gradlower.rules.model import Span
 from gradlower.rules.resolver import Node
 
@@ -51,7 +51,6 @@ class Definition:
 
 @dataclass
 class Records:
-    source: Source
     definitions: list[Definition] = field(default_factory=list)
     _templates: dict[str, tuple[Node, Scope]] = field(default_factory=dict)
     _named: dict[str, Definition] = field(default_factory=dict)
@@ -96,9 +95,8 @@ class Records:
                 definition = self._named[record.name]
             elif record.name in self._templates and self._templates[record.name][0].data == "template":
                 (*_, parents, body), scope = self._applied(record)
-                definition = Definition(
-                    record.name, record.span, self._all(parents, scope), bool(body.children)
-                )
+                span = self._span(self._templates[record.name][0])
+                definition = Definition(record.name, span, self._all(parents, scope), bool(body.children))
             else:
                 return
             if not definition.parents:
@@ -135,7 +133,7 @@ class Records:
         return template.children, scope
 
     def _span(self, node: Node) -> Span:
-        return Span(self.source, node.meta.start_pos, node.meta.end_pos)
+        return Span(node.meta.source, node.meta.start_pos, node.meta.end_pos)
 
     def _label(self, label: Node | None, scope: Scope, span: Span) -> str:
         return _text(self._value(label, scope)) if label else f"anonymous_{span.location.line}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -20,9 +20,9 @@ from gradlower.rules.library import builtin_rules, legalizing_rules
 from gradlower.rules.mentions import builds, calls_in
 from gradlower.rules.model import Expr, Literal, Name, Operator, OpPattern, Span
 from gradlower.rules.tablegen import vocabulary
-from gradlower.rules.tablegen.records import Argument, Dag, Record, Records
+from gradlower.rules.tablegen.lineage import Names, Unsupported
+from gradlower.rules.tablegen.records import Argument, Dag, Record
 
-_CPP = ("NativeCodeCall", "NativeCodeCallVoid", "CPred")
 _WRAPPERS = ("Constraint", "TypeConstraint", "AttrConstraint", "Type", "Attr", "ElementsAttrBase")
 _SCALAR_ATTRIBUTES = {Kind.FLOAT: F32, Kind.INT: I64}
 _TENSORS_OF = {
@@ -33,13 +33,9 @@ _TENSORS_OF = {
 }
 
 
-class Unsupported(Exception):
-    """The pattern may be sound, but gradlower cannot run it. The argument says why."""
-
-
 class Translation:
-    def __init__(self, records: Records) -> None:
-        self._records = records
+    def __init__(self, names: Names) -> None:
+        self._names = names
         self._clauses: list[model.Clause] = []
         self._bound: dict[str, Expr] = {}  # What each `$name` stands for.
         self._typed_constants: list[Expr] = []
@@ -69,19 +65,6 @@ class Translation:
             _require_no_way_back(rule)
         return rule
 
-    def _lineage(self, value: Any) -> Iterator[Record]:
-        """A record, then what the file defines it as. The caller stops at the first name that it knows."""
-        if not isinstance(value, Record):
-            raise Unsupported("it has a value where the name of a constraint or an attribute belongs")
-        yield value
-        for definition in self._records.ancestry(value):
-            if definition.parents[0].name in _CPP:
-                raise Unsupported(f"'{value.name}' needs C++")
-            yield definition.parents[0]
-        if value.name in _CPP:
-            raise Unsupported("it needs C++")
-        raise Unsupported(f"gradlower does not know '{value.name}'")
-
     def _dag(self, value: Any) -> Dag:
         if isinstance(value, Dag) and isinstance(value.operator, Record):
             return value
@@ -90,11 +73,13 @@ class Translation:
         raise Unsupported("it has a value where `(Op ...)` belongs")
 
     def _row(self, dag: Dag) -> Row:
-        rows = (vocabulary.row_of(record.name) for record in self._lineage(dag.operator))
+        rows = (vocabulary.row_of(record.name) for record in self._names.lineage(dag.operator))
         return next(filter(None, rows))
 
     def _is_constant_op(self, dag: Dag) -> bool:
-        return dag.operator.name in vocabulary.CONSTANT_OPS and len(dag.arguments) == 1
+        if is_constant := dag.operator.name in vocabulary.CONSTANT_OPS and len(dag.arguments) == 1:
+            self._names.builtin(dag.operator)
+        return is_constant
 
     def _fresh(self) -> str:
         self._counter += 1
@@ -188,7 +173,7 @@ class Translation:
             start: Expr = Literal(span, symbol == "and")
             return reduce(lambda left, right: Operator(span, symbol, (left, right)), conditions, start)
 
-        for record in self._lineage(constraint):
+        for record in self._names.lineage(constraint):
             match record.name, record.arguments, subjects:
                 case name, _, _ if name in vocabulary.helper_functions():
                     return self._helper_call(record, subjects)
@@ -256,7 +241,7 @@ class Translation:
         subjects = [self._lookup(argument.name, argument.span)] if argument.name else []
         if argument.value is None and subjects:
             return subjects[0]
-        for record in self._lineage(argument.value):
+        for record in self._names.lineage(argument.value):
             if record.name in vocabulary.helper_functions():
                 return self._helper_call(record, subjects)
             if value := self._attribute_value(record):
@@ -271,7 +256,7 @@ class Translation:
             if not isinstance(constant, Literal):
                 self._typed_constants.append(constant)
             return constant
-        for record in self._lineage(dag.operator):
+        for record in self._names.lineage(dag.operator):
             if record.name in vocabulary.helper_functions():
                 return self._helper_call(record, [self._expression(x) for x in dag.arguments])
             if row := vocabulary.row_of(record.name):
@@ -320,7 +305,7 @@ class Translation:
             case "ConstantAttr", [Record() as kind, str(text)] if not kind.name.endswith("ElementsAttr"):
                 return Literal(record.span, _cpp_value(text))
             case "ConstantAttr", [Record() as kind, str(text)]:
-                return _dense_constant(record.span, kind, _cpp_value(text))
+                return _dense_constant(record.span, self._names.builtin(kind), _cpp_value(text))
         return None
 
 
