@@ -1,7 +1,5 @@
 """Variables on LiteRT: order, the runtimes' traps, and every op that updates one, against TensorFlow."""
 
-import inspect
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,7 +8,6 @@ from runtimes import assert_close, interpreters
 from stateful import assert_like_tensorflow, floats, named
 
 import gradlower
-from gradlower.dialects import rows_of
 
 
 @pytest.mark.parametrize(
@@ -142,33 +139,6 @@ def test_a_read_before_any_assignment_gives_zeros():
 def test_refusals(program, weights_io, message):
     with pytest.raises(gradlower.LoweringError, match=message):
         gradlower.compile(program, weights_io=weights_io)
-
-
-OPTIMIZERS = [
-    (row, flags)
-    for name, row in rows_of("tf").items()
-    if name.startswith("tf.ResourceApply")
-    for flags in [{}, *({flag: not spec.default} for flag, spec in row.attributes.items())]
-]
-
-
-@pytest.mark.parametrize(("row", "flags"), OPTIMIZERS, ids=str)
-def test_fused_optimizers(row, flags):
-    kernel = getattr(tf.raw_ops, row.name.removeprefix("tf."))
-    slots = dict(zip(inspect.signature(kernel).parameters, row.operands, strict=False))
-    # A mean of squares stays above the square of the mean, as it does in training.
-    initial = {name: floats(2, 3, seed=i) + (name == "ms") for i, name in enumerate(slots)}
-    variables = {
-        name: named(**{name: initial[name]})[0] for name in slots if slots[name].element == "resource"
-    }
-
-    def step(x):
-        operands = {name: initial[name][0, 0] for name in slots}
-        operands |= {name: x for name in slots if slots[name].name == "gradient"}
-        kernel(**operands | {name: variable.handle for name, variable in variables.items()}, **flags)
-        return [variable.read_value() for variable in variables.values()]
-
-    assert_like_tensorflow(step, list(variables.values()), floats(2, 3, seed=20) - 0.5, plain_devices)
 
 
 @pytest.mark.parametrize("kind", ["Update", "Add", "Sub", "Mul", "Div", "Min", "Max"])

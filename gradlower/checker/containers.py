@@ -40,12 +40,15 @@ def _list(draw: Draw) -> _Held:
 
 
 def _optimizer(row: Row) -> Generator:
-    """Variables, then scalars, but for the gradient."""
+    """Variables, then scalars, but for the gradient and its indices."""
+    rows = _ROWS - ("Sparse" in row.name)
 
     def operand(draw: Draw, name: str, element: str) -> Any:
         if element == "resource":
             return _variable(draw)
-        return draw.floats(_WHOLE) if name == "gradient" else draw.floats([], 0.1, 0.9)
+        if element == "int":
+            return np.array(draw.shuffled(_ROWS)[:rows] if name == "indices" else 3, np.int64)
+        return draw.floats([rows, *_ITEM]) if name == "gradient" else draw.floats([], 0.1, 0.9)
 
     return lambda draw: Sample(*(operand(draw, slot.name, slot.element) for slot in row.operands))
 
@@ -93,7 +96,11 @@ _SAMPLES: dict[str, Generator] = {
 }
 SAMPLES = {
     **{f"tf.{name}": generator for names, generator in _SAMPLES.items() for name in names.split()},
-    **{name: _optimizer(row) for name, row in rows_of("tf").items() if name.startswith("tf.ResourceApply")},
+    **{
+        name: _optimizer(row)
+        for name, row in rows_of("tf").items()
+        if {"variable", "training"} <= row.families
+    },
 }
 
 

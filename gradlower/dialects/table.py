@@ -286,7 +286,7 @@ def op(
             specs[count] = AttributeSpec(Kind.INT, derived=True)
     rows = []
     for name in names.split():
-        is_training = re.search("Grad|Backprop|CrossEntropy|^ResourceApply", name)
+        is_training = re.search("Grad|Backprop|CrossEntropy|^Resource(Sparse)?Apply", name)
         tags = frozenset(families.split() + ["training"] * bool(is_training))
         rows.append(
             Row(f"tf.{name}", operands, results, specs, takes, shape, kernel, effect, tags, _TF_HINTS)

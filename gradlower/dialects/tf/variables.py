@@ -47,9 +47,16 @@ def _update(names: str, operands: str, **attributes: Any) -> list[Row]:
     return op(names, f"{operands} ->", None, effect=Effect.WRITE, families="variable", **attributes)
 
 
-def _optimizer(name: str, slots: str, operands: str, **attributes: Any) -> list[Row]:
+def _optimizer(name: str, slots: str, operands: str, kind: str = "Apply", **attributes: Any) -> list[Row]:
     handles = ", ".join(f"{slot}:resource" for slot in ["weights", *slots.split()])
-    return _update(f"ResourceApply{name}", f"{handles}, {operands}", takes=FLOAT, **attributes)
+    return _update(f"Resource{kind}{name}", f"{handles}, {operands}", takes=FLOAT, **attributes)
+
+
+def _dense_and_sparse(name: str, slots: str, operands: str, **attributes: Any) -> list[Row]:
+    """The sparse form of an optimiser takes some rows of the gradient, and then their indices."""
+    with_indices = operands.replace("gradient", "gradient, indices:int")
+    sparse = _optimizer(name, slots, with_indices, "SparseApply", **attributes)
+    return _optimizer(name, slots, operands, **attributes) + sparse
 
 
 # The ops of the family "variable" all lower to reads and assignments.
@@ -82,14 +89,21 @@ TABLE = [
         bad_indices_policy=choice("", "DEFAULT", "ERROR"),
     ),
     _optimizer("GradientDescent", "", "rate, gradient"),
-    _optimizer("Momentum", "velocity", "rate, gradient, momentum", use_nesterov=False),
-    _optimizer("KerasMomentum", "velocity", "rate, gradient, momentum", use_nesterov=False),
+    _dense_and_sparse("Momentum", "velocity", "rate, gradient, momentum", use_nesterov=False),
+    _dense_and_sparse("KerasMomentum", "velocity", "rate, gradient, momentum", use_nesterov=False),
     _optimizer("Adam", "m v", "power1, power2, rate, beta1, beta2, epsilon, gradient", use_nesterov=False),
     _optimizer("AdamWithAmsgrad", "m v peak", "power1, power2, rate, beta1, beta2, epsilon, gradient"),
     _optimizer("AdaMax", "m v", "power1, rate, beta1, beta2, epsilon, gradient"),
-    _optimizer("RMSProp", "squares velocity", "rate, rho, momentum, epsilon, gradient"),
-    _optimizer("CenteredRMSProp", "mean squares velocity", "rate, rho, momentum, epsilon, gradient"),
-    _optimizer("Adagrad", "squares", "rate, gradient", update_slots=True),
-    _optimizer("AdagradV2", "squares", "rate, epsilon, gradient", update_slots=True),
-    _optimizer("Adadelta", "squares steps", "rate, rho, epsilon, gradient"),
+    _dense_and_sparse("RMSProp", "squares velocity", "rate, rho, momentum, epsilon, gradient"),
+    _dense_and_sparse("CenteredRMSProp", "mean squares velocity", "rate, rho, momentum, epsilon, gradient"),
+    _dense_and_sparse("Adagrad", "squares", "rate, gradient", update_slots=True),
+    _dense_and_sparse("AdagradV2", "squares", "rate, epsilon, gradient", update_slots=True),
+    _dense_and_sparse("Adadelta", "squares steps", "rate, rho, epsilon, gradient"),
+    _dense_and_sparse("AdagradDA", "total squares", "gradient, rate, l1, l2, step:int"),
+    _dense_and_sparse("ProximalGradientDescent", "", "rate, l1, l2, gradient"),
+    _dense_and_sparse("ProximalAdagrad", "squares", "rate, l1, l2, gradient"),
+    _dense_and_sparse("Ftrl", "squares linear", "gradient, rate, l1, l2, power", multiply_linear_by_lr=False),
+    _dense_and_sparse(
+        "FtrlV2", "squares linear", "gradient, rate, l1, l2, shrinkage, power", multiply_linear_by_lr=False
+    ),
 ]

@@ -106,7 +106,9 @@ def row_of(name: str) -> Row | None:
 
 def attribute_order(row: Row) -> list[str]:
     listed = (order.split() for names, order in _ATTRIBUTE_ORDERS.items() if row.name in names.split())
-    locking = ["use_locking"] * row.name.startswith(("tf.ResourceApply", "tf.ResourceScatterNd"))
+    locking = ["use_locking"] * row.name.startswith(
+        ("tf.ResourceApply", "tf.ResourceSparse", "tf.ResourceScatterNd")
+    )
     return next(listed, [*locking, *(name for name, spec in row.attributes.items() if not spec.derived)])
 
 
