@@ -39,6 +39,11 @@ def bounded_at_run_time(x, w):
     return repeat(3, lambda i, h: [layer(h, w)], x, maximum_iterations=2 * steps_for(x) - 4)[0]
 
 
+def bounded_by_a_size(x, w):
+    """As Keras 2 writes a recurrent layer: without `maximum_iterations`."""
+    return repeat(tf.shape(x)[0], lambda i, h: [layer(h, w) + x[i]], x)[0]
+
+
 def counting_down(x, w):
     return tf.while_loop(lambda i, h: i >= 0, lambda i, h: (i - 2, layer(h, w)), (5, x))[1]
 
@@ -111,7 +116,15 @@ def filled_array(x, w):
 
 DIFFERENTIABLE = [
     *(counted, no_steps, bounded, bounded_by_its_condition, bounded_at_run_time, counting_down, swapping),
-    *(scan_over_rows, scan_over_time, nested, nested_and_bounded, mapped_scans, filled_array),
+    *(
+        scan_over_rows,
+        scan_over_time,
+        nested,
+        nested_and_bounded,
+        mapped_scans,
+        filled_array,
+        bounded_by_a_size,
+    ),
     *(branch, nested_branches, branch_in_a_loop, loop_in_a_branch, cases),
 ]
 

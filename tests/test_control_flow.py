@@ -179,6 +179,21 @@ def test_a_write_outside_a_list_fails(size):
                 invoke(interpreter, (x, np.int32(index)))
 
 
+@pytest.mark.parametrize("access", ["read", "write", "gather"])
+def test_an_index_beyond_the_length_fails_though_the_buffer_is_longer(access):
+    def use(length, index):
+        items = tf.TensorArray(tf.float32, tf.minimum(length, 5), element_shape=[]).write(0, 7.0)
+        if access == "write":
+            return items.write(index, 9.0).read(0)
+        return items.read(index) if access == "read" else items.gather([index])[0]
+
+    content = gradlower.compile(exported(use, *[tf.TensorSpec([], tf.int32)] * 2))
+    check(content, [((np.int32(3), np.int32(2)), [np.float32(7 if access == "write" else 0)])])
+    for interpreter in interpreters(content):
+        with pytest.raises(RuntimeError, match="GATHER"):
+            invoke(interpreter, (np.int32(3), np.int32(3)))
+
+
 @pytest.mark.parametrize(("steps", "most_ops"), [(1000, 6000), (60, 100)])
 def test_a_loop_that_stays_is_not_unrolled_first(steps, most_ops, monkeypatch):
     def forward(x, w):

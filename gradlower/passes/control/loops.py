@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import BOOL
-from gradlower.dialects.sizes import Dim
+from gradlower.dialects.sizes import Dim, Size
 from gradlower.passes.control.counting import Counter, Trips, counter_of, trips_of
 from gradlower.passes.control.emitter import Emitter, Scope, captures, has_effects
 from gradlower.passes.control.layout import Slot, common_layout, pack, slot_tensors, unpack
@@ -242,6 +242,14 @@ class RolledLoop:
         """No list gains more in any step than the fastest one gained in this step."""
         gains = [self._bound(path).reach - reach for path, reach in reaches.items()]
         trips = self._trips.most if self._trips else None
+        if isinstance(trips, Size) and trips.at_least(1) and all(isinstance(x, int) for x in gains):
+            # As if the program had promised this, for lists that start empty.
+            promised = Bound(trips * max(gains), trips * max(gains))
+            if all(self._entry.get(path) == Bound(0) for path in reaches):
+                self._entry = {**self._entry, **dict.fromkeys(reaches, promised)}
+                self._history = [self._entry]
+                self._layout = common_layout(self._emitter, self._history)
+                return
         for path, reach in reaches.items():
             limit, first = self._bound(path).limit, self._entry.get(path)
             if isinstance(trips, int) and all(isinstance(x, int) for x in (reach, *gains)):

@@ -121,14 +121,23 @@ class VariantOp:
         return rest, self._item(item, self._shape(shape))
 
     def get(self, list_: Value, index: Value, shape: Value) -> Value:
-        return self._item(lists.read(self._emitter, list_, index.leaf), self._shape(shape))
+        item = lists.read(self._emitter, list_, self._within(list_, index.leaf))
+        return self._item(item, self._shape(shape))
+
+    def _within(self, list_: Value, index: Leaf) -> Leaf:
+        """The index, checked as the model runs wherever the list may end before its buffer does."""
+        emitter, length = self._emitter, lists.length_of(list_)
+        is_known = all(isinstance(number_of(x), int) for x in (index, length))
+        if is_known or number_of(length) == lists.bound_of(list_).reach:
+            return index
+        return emitter.formula("checked_index", emitter.tensor(index), emitter.tensor(length))
 
     def set(self, list_: Value, index: Value, item: Value) -> Value:
-        if self._op.attrs["resize_if_index_out_of_bounds"]:
-            if index.leaf == lists.length_of(list_):
-                return self.push(list_, item)
-            list_ = self._reaching(list_, index.leaf)
-        return lists.write(self._emitter, list_, index.leaf, item)
+        if not self._op.attrs["resize_if_index_out_of_bounds"]:
+            return lists.write(self._emitter, list_, self._within(list_, index.leaf), item)
+        if index.leaf == lists.length_of(list_):
+            return self.push(list_, item)
+        return lists.write(self._emitter, self._reaching(list_, index.leaf), index.leaf, item)
 
     def _reaching(self, list_: Value, index: Leaf) -> Value:
         """The list, made long enough to have this index."""
@@ -172,7 +181,8 @@ class VariantOp:
 
     def gather(self, list_: Value, indices: Value, shape: Value) -> Value:
         buffer = self._buffer(list_, self._shape(shape))
-        return self._value(self._emitter.op("tf.GatherV2", buffer, self._tensor(indices), 0))
+        rows = self._emitter.formula("first_rows", buffer, self._emitter.tensor(lists.length_of(list_)))
+        return self._value(self._emitter.op("tf.GatherV2", rows, self._tensor(indices), 0))
 
     def scatter(self, tensor: Value, indices: Value, shape: Value, length: Value | None = None) -> Value:
         if length is None or number_of(length.leaf) == -1:
