@@ -47,9 +47,11 @@ def all_devices(content):
 
 
 def builtins_in(content, key):
-    """The names of a signature's ops, in order."""
+    """The names of a signature's ops, in order, without those that check the inputs' shapes."""
     model = schema.ModelT.InitFromPackedBuf(content, 0)
     names = {code: name for name, code in vars(schema.BuiltinOperator).items()}
     (index,) = [s.subgraphIndex for s in model.signatureDefs if s.signatureKey.decode() == key]
     operators = model.subgraphs[index].operators or []
-    return [names[model.operatorCodes[op.opcodeIndex].builtinCode] for op in operators]
+    ops = [names[model.operatorCodes[op.opcodeIndex].builtinCode] for op in operators]
+    ends = [at + 2 for at in range(len(ops)) if ops[at : at + 2] == ["FILL", "CONCATENATION"]]
+    return ["CALL_ONCE"] * ("CALL_ONCE" in ops) + ops[ends[-1] :] if ends else ops

@@ -54,6 +54,9 @@ def scaled(*scales, zero=0):
     return schema.QuantizationParametersT(scale=list(scales), zeroPoint=[zero] * len(scales))
 
 
+GUARDS = {schema.BuiltinOperator.SHAPE, schema.BuiltinOperator.CONCATENATION, schema.BuiltinOperator.FILL}
+
+
 def quantised():
     model = Model()
     x = model.op(
@@ -136,7 +139,9 @@ def test_signatures_may_share_a_subgraph_and_name_only_some_outputs(recompiled):
 @pytest.mark.parametrize("make", [quantised, exotic])
 def test_what_is_not_computed_with_passes_through(make, recompiled):
     source = make().bytes()
-    assert described_ops(recompiled(source)) == described_ops(source)
+    ops, kept = described_ops(recompiled(source)), described_ops(source)
+    assert ops[-len(kept) :] == kept
+    assert {op["opcodeIndex"]["builtinCode"] for op in ops[: -len(kept)]} == GUARDS
 
 
 def test_equal_state_tensors_stay_apart(recompiled):
@@ -361,3 +366,10 @@ def test_damaged_file_compiles_or_is_refused(make, damaged):
         except (gradlower.InputError, gradlower.LoweringError):
             refused += 1
     assert 0 < refused < 80
+
+
+def test_a_quantised_op_on_micro_is_named():
+    with pytest.raises(gradlower.LoweringError) as raised:
+        gradlower.compile(quantised().bytes(), target="micro")
+    assert all("it is quantised" in fault.message for fault in raised.value.diagnostics)
+    assert "stored" not in str(raised.value)

@@ -20,6 +20,7 @@ from gradlower.passes.random_streams import keep_streams_in_variables
 from gradlower.passes.rereading import reread_variables
 from gradlower.passes.rewriting import fallback_rules, legalize_function
 from gradlower.passes.scheduling import order_for_memory
+from gradlower.passes.shape_guards import guard_input_shapes
 from gradlower.passes.state import lower_state
 from gradlower.targets import Target, target_named
 
@@ -52,6 +53,8 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
             order_for_memory(function)
         if target.rereads_variables:
             reread_variables(function)
+        if function in entries and not target.static_shapes:
+            guard_input_shapes(function)
     if options.after_pass:
         options.after_pass("legalize-tfl", module)
 

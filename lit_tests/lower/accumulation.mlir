@@ -2,6 +2,7 @@
 
 // Adding a list of zeros costs nothing.
 // CHECK-LABEL: @main
+// CHECK:       "tfl.concatenation"{{.*}} -> tensor<0x3x2xi32>
 // CHECK-NEXT:  %[[SUM:.*]] = "tfl.add"(%x, %x)
 // CHECK-NEXT:  return %[[SUM]]
 !list = tensor<!tf_type.variant>

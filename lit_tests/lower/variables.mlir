@@ -3,7 +3,7 @@
 // Two updates and a lookup share one read and one assignment.
 // CHECK-LABEL: @step
 // CHECK-NEXT:  "tfl.call_once"() <{session_init_function = "initialize"}>
-// CHECK-NEXT:  %[[W:.*]] = "tfl.var_handle"
+// CHECK:       %[[W:.*]] = "tfl.var_handle"
 // CHECK-NEXT:  %[[OLD:.*]] = "tfl.read_variable"(%[[W]])
 // CHECK-NEXT:  %[[MORE:.*]] = "tfl.add"(%[[OLD]], %x)
 // CHECK-NEXT:  %[[NEW:.*]] = "tfl.sub"(%[[MORE]], %y)
