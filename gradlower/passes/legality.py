@@ -23,13 +23,13 @@ def illegal_ops(function: FuncOp, options: Options, facts: Facts) -> Iterator[Di
     needs_sizes = target_named(options.target).static_shapes
     reported, shapeless = set(), set[SSAValue]()  # The values whose shapes an illegal op leaves unknown.
     for op in function.body.ops:
-        if _is_bridge(op, facts) or not (fault := _fault(op, options, facts)):
-            continue
-        is_cause = not isinstance(op, TableOp) or shapeless.isdisjoint(op.operands)
-        shapeless.update(
-            x for x in op.results if facts[x].shape is None or (needs_sizes and not facts[x].is_static)
-        )
-        if is_cause and (place := fault.location or op) not in reported:
+        is_consequence = isinstance(op, TableOp) and not shapeless.isdisjoint(op.operands)
+        fault = None if is_consequence or _is_bridge(op, facts) else _fault(op, options, facts)
+        if fault or is_consequence:
+            shapeless.update(
+                x for x in op.results if facts[x].shape is None or (needs_sizes and not facts[x].is_static)
+            )
+        if fault and (place := fault.location or op) not in reported:
             reported.add(place)
             yield fault
 
