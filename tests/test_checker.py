@@ -7,7 +7,7 @@ import pytest
 
 import gradlower
 from gradlower.checker.checking import Checker
-from gradlower.cli import main
+from gradlower.cli import main, progress
 from gradlower.rules import library
 
 WRONG = {
@@ -28,7 +28,16 @@ WRONG = {
     "lost precision": "tf.Identity(x) if dtype(x) == f32 => tf.Cast(tf.Cast(x, DstT=f16), DstT=f32)",
     "an unknown size": "tf.Size(x) if rank(x) == 1 => if is_static(x) then count(x) else 2",
     "a builtin": 'tfl.add(x, y, fused_activation_function="RELU") => tfl.add(x, y)',
+    "large values": "tf.Relu(x) if dtype(x) == f32 => tf.Minimum(tf.Maximum(x, 0), 1e12)",
+    "tiny values": "tf.Rsqrt(x) if dtype(x) == f32 => tf.SelectV2(x > 0, 1 / tf.Sqrt(x + 1e-20), nan)",
     "a variable": "tf.AssignAddVariableOp(v, x) => tf.AssignVariableOp(v, x)",
+}
+OUT_OF_RANGE = {
+    "infinity": "rule r: tf.Softplus(x) => tf.Log(1 + tf.Exp(x))",
+    "NaN": "rule r: tf.SoftplusGrad(dy, x) let e = tf.Exp(x) => dy * e / (1 + e)",
+    "f64": "rule r: tf.Abs(x) if dtype(x) == f64 => tf.Sqrt(x * x)",
+    "a finite result": "rule r: tf.Atan(x) if dtype(x) == f32 => tf.Atan2(x / (1 + x * x), 1 / (1 + x * x))",
+    "a gradient": "gradient tf.Softplus(x) -> y with dy: x: dy * tf.Exp(x) / (1 + tf.Exp(x))",
 }
 WRONG_GRADIENTS = [
     "gradient tf.Sin(x) -> y with dy: x: dy * tf.Cos(x) * 1.001",
@@ -43,6 +52,7 @@ rule factored: tf.SigmoidGrad(y, dy) => dy * y - dy * y * y
 rule rows: tf.BiasAddGrad(dy) if rank(dy) == 2 => tf.Sum(dy, 0)
 rule nested: tf.Exp(tf.Neg(x)) if is_float(x) => 1 / tf.Exp(x)
 rule loss: tf.SoftmaxCrossEntropyWithLogits(z, p) => -tf.Sum(p * tf.LogSoftmax(z), -1), tf.Softmax(z) - p
+rule regrouped: tf.ReciprocalGrad(y, dy) if is_float(y) => dy * -(y * y)
 gradient tf.Softplus(x) -> y with dy: x: dy * tf.Sigmoid(x)
 """
 PARTICULAR = "rule wide: tf.Neg(x) if shape(x) == [37] => x * -1"
@@ -64,7 +74,7 @@ def test_every_builtin_rule_passes_without_tensorflow():
 
 
 def test_right_rules_pass():
-    assert [verdict.status for verdict in verdicts(RIGHT)] == ["equivalent"] * 4 + ["derivative"]
+    assert [verdict.status for verdict in verdicts(RIGHT)] == ["equivalent"] * 5 + ["derivative"]
 
 
 def test_a_formula_for_real_numbers_passes_with_a_warning():
@@ -78,6 +88,22 @@ def test_a_formula_for_real_numbers_passes_with_a_warning():
 def test_a_wrong_rule_is_refuted(kind):
     (verdict,) = verdicts(f"rule wrong: {WRONG[kind]}")
     assert verdict.status == "refuted", verdict
+
+
+@pytest.mark.parametrize("kind", OUT_OF_RANGE)
+def test_a_rule_that_overflows_where_the_op_does_not_is_refuted(kind):
+    (verdict,) = verdicts(OUT_OF_RANGE[kind])
+    assert verdict.status == "refuted", verdict
+    assert "overflows or underflows" in verdict.explanation
+
+
+def test_a_terminal_shows_which_rule_is_being_checked(tmp_path, capsys, monkeypatch):
+    (path := tmp_path / "one.rules").write_text("rule r: tf.Square(x) => x * x")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_TICK_SECONDS", 0.01)
+    assert main(["check", str(path)]) == 0
+    assert "checking rule 1 of 1" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("text", WRONG_GRADIENTS)

@@ -17,12 +17,13 @@ from xdsl.dialects.builtin import ModuleOp
 from gradlower.autodiff.numerical import is_inexact
 from gradlower.checker import derivatives
 from gradlower.checker.containers import unpacked
-from gradlower.checker.equivalence import Refuted, Runner, compare
+from gradlower.checker.equivalence import Refuted, Runner, Sides, compare
+from gradlower.checker.extremes import compare_at_extremes
 from gradlower.checker.fitting import has_preconditions, instances
 from gradlower.checker.instances import Draft, Instance, isolated
 from gradlower.checker.report import Status, Verdict
 from gradlower.checker.seeds import Seeds, builtin_examples
-from gradlower.checker.values import NOT_FINITE, input_sets, kinks_of, smooth_input_sets
+from gradlower.checker.values import NOT_FINITE, extreme_input_sets, input_sets, kinks_of, smooth_input_sets
 from gradlower.dialects.table import Row
 from gradlower.errors import GradlowerError, RuleError
 from gradlower.rules.builder import Settings
@@ -157,7 +158,10 @@ class Checker:
             inputs = islice(
                 input_sets(instance, kinks, random), 1 if is_definition else self.effort.input_sets
             )
-            agreed = compare(instance, after, inputs, self._runner, is_exact)
+            sides = Sides(instance.module, after, self._runner)
+            agreed = compare(sides, inputs, is_exact)
+            if not is_definition:
+                compare_at_extremes(sides, extreme_input_sets(instance.inputs, random))
         except Refuted:
             if self._is_reached(rule, instance):
                 raise
@@ -237,9 +241,10 @@ class Checker:
         )
         if has_preconditions(rule):
             inputs = [instance.inputs]
-        return "derivative", derivatives.compare_with_derivative(
-            instance, backward, inputs, self._runner, random
-        )
+        agreed = derivatives.compare_with_derivative(instance, backward, inputs, self._runner, random)
+        if self._own is not None and not has_preconditions(rule):
+            derivatives.compare_with_builtin_gradient(instance, backward, self._runner, random)
+        return "derivative", agreed
 
 
 def _with_known_sizes(instance: Instance, trial: Trial, random: Random) -> tuple[int, str] | None:

@@ -13,10 +13,12 @@ from xdsl.ir import Operation
 from gradlower.autodiff import numerical
 from gradlower.autodiff.formulas import contributions
 from gradlower.autodiff.program import differentiate
-from gradlower.checker.equivalence import Refuted, Runner, labelled_inputs
+from gradlower.checker.equivalence import Refuted, Runner, Sides, labelled_inputs
+from gradlower.checker.extremes import compare_at_extremes
 from gradlower.checker.instances import MAIN, Instance
 from gradlower.checker.report import counterexample
 from gradlower.checker.seeds import MISFITS
+from gradlower.checker.values import extreme_input_sets
 from gradlower.dialects.dtypes import INEXACT, Array
 from gradlower.dialects.functions import functions_of
 from gradlower.dialects.table import Row
@@ -125,6 +127,21 @@ def compare_with_derivative(
             holds &= verdict is True
         agreed += holds
     return agreed
+
+
+def compare_with_builtin_gradient(
+    instance: Instance, backward: ModuleOp, runner: Runner, random: Random
+) -> None:
+    """Raises Refuted where `backward` overflows and the op's built-in gradient, if it has one, does not."""
+    builtin = instance.module.clone()
+    try:
+        differentiate(builtin, MAIN, None, Options(fast_math=runner.fast_math))
+        results = runner.interpreter(instance.module).call(MAIN, instance.inputs)
+    except MISFITS:
+        return
+    upstream = [np.ones_like(result) for result in results if numerical.is_inexact(result)]
+    input_sets = ([*inputs, *upstream] for inputs in extreme_input_sets(instance.inputs, random))
+    compare_at_extremes(Sides(builtin, backward, runner), input_sets, only_range=True)
 
 
 def _agrees(

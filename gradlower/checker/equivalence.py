@@ -48,6 +48,14 @@ class Runner:
         raise Refuted(counterexample(error.diagnostics[0].message, instance.module, [])) from None
 
 
+class Sides:
+    """A program before and after a rule. Their interpreters keep what they lower from one run to the next."""
+
+    def __init__(self, before: ModuleOp, after: ModuleOp, runner: Runner) -> None:
+        self.before, self.after, self.runner = before, after, runner
+        self.original, self.rewritten = runner.interpreter(before), runner.interpreter(after)
+
+
 def outcome(interpreter: Interpreter, inputs: Sequence[Array]) -> list[Array]:
     """The results, with lists taken apart, and then what the variables hold."""
     interpreter.variables.clear()
@@ -67,31 +75,27 @@ def _arrays_in(value: Any) -> Iterator[Array]:
         yield value if isinstance(value, np.ndarray) else np.asarray(repr(value))
 
 
-def compare(
-    before: Instance, after: ModuleOp, input_sets: Iterable[Sequence[Array]], runner: Runner, is_exact: bool
-) -> int:
+def compare(sides: Sides, input_sets: Iterable[Sequence[Array]], is_exact: bool) -> int:
     """On how many of the input sets both programs agree; the first may reject some. Raises Refuted.
 
     Unless the rule `is_exact`, only the elements count whose expected value is finite.
     """
-    original, rewritten, agreed = runner.interpreter(before.module), runner.interpreter(after), 0
+    agreed = 0
     for inputs in input_sets:
         try:
-            expected = outcome(original, inputs)
+            expected = outcome(sides.original, inputs)
         except MISFITS:
             continue
-        labelled = labelled_inputs(before.module, inputs)
+        labelled = labelled_inputs(sides.before, inputs)
         try:
-            got = outcome(rewritten, inputs)
+            got = outcome(sides.rewritten, inputs)
         except LoweringError:  # An op that gradlower cannot run is an error for the user, not a wrong result.
             continue
         except MISFITS as fault:
-            raise Refuted(
-                counterexample(f"its replacement fails: {fault}", before.module, labelled)
-            ) from None
+            raise Refuted(counterexample(f"its replacement fails: {fault}", sides.before, labelled)) from None
         difference = _difference(expected, got, is_exact)
-        if difference and not _is_rounding(before.module, after, inputs, runner, expected, got):
-            raise Refuted(counterexample(difference[0], before.module, [*labelled, *difference[1]]))
+        if difference and not _is_rounding(sides.before, sides.after, inputs, sides.runner, expected, got):
+            raise Refuted(counterexample(difference[0], sides.before, [*labelled, *difference[1]]))
         agreed += not expected or any(
             not is_inexact(x) or not x.size or np.isfinite(x).any() for x in expected
         )
@@ -113,10 +117,15 @@ def _difference(
             types = [f"{x.dtype}{list(x.shape)}" for x in (found, wanted)]
             return f"result {index} is {types[0]}, not {types[1]}", shown
         if (wrong := _mismatches(wanted, found, is_exact, least_scale)).any():
-            at = tuple(map(int, np.argwhere(wrong)[0]))
-            place = f"result {index} at {list(at)}" if at else f"result {index}"
-            return f"{place} is {found[at]!s}, not {wanted[at]!s}", shown
+            return mismatch_at(index, wrong, wanted, found), shown
     return None
+
+
+def mismatch_at(index: int, wrong: Array, wanted: Array, found: Array) -> str:
+    """Words for the first element of a result that `wrong` marks."""
+    at = tuple(map(int, np.argwhere(wrong)[0]))
+    place = f"result {index} at {list(at)}" if at else f"result {index}"
+    return f"{place} is {found[at]!s}, not {wanted[at]!s}"
 
 
 def _mismatches(wanted: Array, found: Array, is_exact: bool, least_scale: float) -> Array:

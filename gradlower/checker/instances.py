@@ -43,7 +43,7 @@ class Instance:
     @property
     def size(self) -> int:
         """Roughly how much there is to read."""
-        constants = [op.attrs["value"].array for op in self.block.ops if _is_constant(op)]
+        constants = [op.attrs["value"].array for op in self.block.ops if is_constant(op)]
         arrays = [*self.inputs, *constants]
         oddities = len(constants) + sum(not Tensor.of_type(x.type).is_static for x in self.block.args)
         return sum(array.size * (4 + abs(array.itemsize - 4)) + array.ndim for array in arrays) + oddities
@@ -191,7 +191,7 @@ def _called(function: FuncOp, functions: Mapping[str, FuncOp]) -> dict[str, Func
     return found
 
 
-def _is_constant(op: Operation) -> TypeGuard[TableOp]:
+def is_constant(op: Operation) -> TypeGuard[TableOp]:
     return isinstance(op, TableOp) and isinstance(op.attrs.get("value"), Tensor)
 
 

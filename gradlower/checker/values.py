@@ -46,6 +46,33 @@ def smooth_input_sets(
     return _styled(instance, (_nudged, _near_kinks, _near_kinks), kinks, random)
 
 
+def has_wide_range(array: Array) -> bool:
+    """Half precision overflows at ordinary values, so nothing is asked of it at the extremes."""
+    return array.dtype in (np.float32, np.float64)
+
+
+def extreme_input_sets(inputs: Sequence[Array], random: Random) -> Iterator[Sequence[Array]]:
+    """One set for each extreme magnitude, which one input takes, or all. The others hold no zeros.
+
+    Large is never set against tiny or zero: there every regrouping of a product overflows.
+    """
+    generator = np.random.default_rng(random.getrandbits(32))
+    if not (floats := [index for index, array in enumerate(inputs) if has_wide_range(array)]):
+        return
+    largest = min(float(np.finfo(inputs[index].dtype).max) for index in floats)
+    # Where an exponential overflows, a cube does, and a square does.
+    large = [1.2 * np.log(largest), 1e4, largest**0.4, largest**0.65]
+    for magnitude in (*large, *(1 / x for x in large[2:])):
+        chosen = random.choice([floats, *([index] for index in floats)])
+        arrays = list(inputs)
+        for index in floats:
+            array = inputs[index]
+            spread = generator.choice([-1, 1], array.shape) * generator.uniform(1, 2, array.shape)
+            values = spread * magnitude if index in chosen else np.where(array == 0, spread, array)
+            arrays[index] = np.asarray(values, array.dtype)
+        yield arrays
+
+
 def _styled(
     instance: Instance, styles: Sequence[Style], kinks: Sequence[float], random: Random
 ) -> Iterator[Sequence[Array]]:

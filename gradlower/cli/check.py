@@ -13,10 +13,11 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from gradlower.api.checks import check_rules
+from gradlower.api.checks import checked
 from gradlower.api.gradients import check_gradients
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
 from gradlower.cli.grad import add_wrt_flag
+from gradlower.cli.progress import Progress
 from gradlower.formats.arrays import read_npz
 
 
@@ -52,12 +53,19 @@ def execute(arguments: Namespace) -> int:
     rules = own_rules(arguments) if arguments.patterns else None
     if arguments.gradients:
         inputs = read_npz(arguments.inputs) if arguments.inputs else None
-        found = check_gradients(
-            arguments.gradients, inputs, wrt=arguments.wrt, signature=arguments.signature, rules=rules
-        )
+        with Progress(True) as progress:
+            progress.step = "checking the gradient"
+            found = check_gradients(
+                arguments.gradients, inputs, wrt=arguments.wrt, signature=arguments.signature, rules=rules
+            )
         print(found)
         return int(not found.passed)
-    report = check_rules(rules, examples=arguments.example, fast_math=arguments.fast_math)
+    with Progress(True) as progress:
+
+        def on_rule(number: int, total: int) -> None:
+            progress.step = f"checking rule {number} of {total}"
+
+        report = checked(rules, arguments.example, arguments.fast_math, on_rule)
     for verdict in report.verdicts:
         if arguments.verbose and not verdict.explanation:
             print(verdict)

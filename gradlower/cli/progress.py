@@ -48,7 +48,8 @@ class Progress:
         if not self._is_shown or self._done.wait(_QUIET_SECONDS):
             return
         while not self._done.is_set():
-            line = f"{self.step}: {self._rewrites} rewrites, {time.monotonic() - start:.0f} s"
+            rewrites = f"{self._rewrites} rewrites, " if self._rewrites else ""
+            line = f"{self.step}: {rewrites}{time.monotonic() - start:.0f} s"
             print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
             self._done.wait(_TICK_SECONDS)
         print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
