@@ -44,6 +44,7 @@ def rewritten(rules, *ops):
         ("sum([x * n for n in range(1, 5) if n != 2])", X * 8),
         ("sum([x * a * b for a, b in zip([1, 2], [3, 4])])", X * 11),
         ("tf.ConcatV2(*reversed(tf.Split(0, x, num_split=2)), 0)", X[::-1]),
+        ("x * max(shape(x)) + min(shape(x)) * max(4, 5)", X * 3 + 10),
         ("x * [*shape(x), 7][1:][-1]", X * 7),
     ],
 )

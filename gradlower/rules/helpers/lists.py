@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -57,13 +58,17 @@ def any_(conditions: list[bool]) -> bool:
 
 
 def min_(*numbers: float) -> float:
-    """The least of some numbers."""
-    return min(numbers)
+    """The least of some numbers, or of a list."""
+    return min(_unwrapped(numbers))
 
 
 def max_(*numbers: float) -> float:
-    """The greatest of some numbers."""
-    return max(numbers)
+    """The greatest of some numbers, or of a list."""
+    return max(_unwrapped(numbers))
+
+
+def _unwrapped(arguments: Sequence[Any]) -> Sequence[float]:
+    return arguments[0] if len(arguments) == 1 and isinstance(arguments[0], list) else arguments
 
 
 def sqrt(number: float) -> float:
