@@ -71,6 +71,7 @@ OPTIMIZERS = {
     "adafactor": lambda: optimizers.Adafactor(0.1),
     "ftrl": lambda: optimizers.Ftrl(0.1, l1_regularization_strength=0.01),
     "lion": lambda: optimizers.Lion(0.05, gradient_accumulation_steps=2),
+    "accumulating_adam": lambda: optimizers.Adam(0.05, gradient_accumulation_steps=2),
     "lamb": lambda: optimizers.Lamb(0.05),
     "muon": lambda: optimizers.Muon(0.05),
     "schedule_free": lambda: optimizers.ScheduleFreeAdamW(0.05),

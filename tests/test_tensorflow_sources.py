@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 from devices import plain_devices
 from runtimes import assert_close, interpreters
+from tensorflow.python.saved_model import loader_impl
 
 import gradlower
 from gradlower.cli import main
@@ -177,3 +178,32 @@ def test_verify_compares_with_tensorflow(saved, tmp_path, capsys):
     (tmp_path / "wrong.rules").write_text("rule wrong:\n    tf.ReluGrad(dy, x) => -dy\n")
     assert main([*command, "--patterns", str(tmp_path / "wrong.rules")]) == 1
     assert "--verify allows" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("legacy", ["keras", "v1"])
+def test_a_saved_model_whose_optimizer_has_slots(legacy, tmp_path):
+    from tensorflow.python.keras.optimizer_v2.adam import Adam
+
+    model = tf.Module()
+    model.weights = [tf.Variable(X, name="w"), tf.Variable([1.0, 2.0], name="b")]
+    model.optimizer = Adam(0.1) if legacy == "keras" else tf.compat.v1.train.MomentumOptimizer(0.1, 0.9)
+
+    @tf.function(input_signature=[tf.TensorSpec(X.shape)], autograph=False)
+    def train(x):
+        w, b = model.weights
+        model.optimizer.apply_gradients([(x * w, w), (x[0] * b, b)])
+        return {"sum": w + b}
+
+    train(X)
+    tf.saved_model.save(model, str(tmp_path / "saved"), signatures={"train": train})
+    saved = loader_impl.parse_saved_model(str(tmp_path / "saved"))
+    for node in saved.meta_graphs[0].object_graph_def.nodes:
+        if node.user_object.identifier == "tf_deprecated_optimizer":
+            node.user_object.identifier = "optimizer"  # As Keras 2 calls it.
+    (tmp_path / "saved/saved_model.pb").write_bytes(saved.SerializeToString())
+    output = tmp_path / "out.tflite"
+    assert main(["compile", str(tmp_path / "saved"), "-o", str(output), "--weights-io", "--verify"]) == 0
+    device = plain_devices(output.read_bytes())[0]
+    assert {"w", "Adam/w/m" if legacy == "keras" else "w/Momentum"} < set(device("get_weights"))
+    for _ in range(2):
+        assert_close(device("train", x=X).values(), train(X).values())

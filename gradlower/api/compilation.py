@@ -15,7 +15,7 @@ from gradlower.errors import InputError, Source, is_text, read_bytes
 from gradlower.formats.files import Format, compiled_format, write_atomically
 from gradlower.formats.mlir import parse_mlir, print_mlir
 from gradlower.formats.programs import is_tflite, read_program
-from gradlower.formats.tensorflow_sources import needs_tensorflow, read_tensorflow
+from gradlower.formats.tensorflow_sources import needs_tensorflow, read_tensorflow, refuse_example
 from gradlower.passes.batch_size import check_batch_size, fix_batch_size
 from gradlower.passes.dispatch import dispatch_by_mode
 from gradlower.passes.options import Options
@@ -38,6 +38,11 @@ class Loaded:
     module: ModuleOp
     tflite: bytes | None = field(default=None, repr=False)
     tensorflow: Signatures | None = None
+
+    @property
+    def notices(self) -> list[str]:
+        """What reading had to guess or leave out."""
+        return self.tensorflow.notices if self.tensorflow else []
 
 
 @dataclass(frozen=True)
@@ -65,21 +70,24 @@ class Compiled:
         return content
 
 
-def load_source(source: object, signature: str | None = None, batch_size: int | None = None) -> Loaded:
+def load_source(
+    source: object, signature: str | None = None, batch_size: int | None = None, example: object = None
+) -> Loaded:
     check_batch_size(batch_size)
-    loaded = _read(source, batch_size)
+    loaded = _read(source, signature, batch_size, example)
     verify(loaded.module)
     if batch_size is not None:
         fix_batch_size(entry_points(loaded.module, signature), batch_size)
     return loaded
 
 
-def _read(source: object, batch_size: int | None) -> Loaded:
+def _read(source: object, signature: str | None, batch_size: int | None, example: object) -> Loaded:
+    if needs_tensorflow(source):
+        module, signatures = read_tensorflow(source, batch_size, signature, example)
+        return Loaded(module, tensorflow=signatures)
+    refuse_example(example)
     if isinstance(source, ModuleOp):
         return Loaded(source.clone())
-    if needs_tensorflow(source):
-        module, signatures = read_tensorflow(source, batch_size)
-        return Loaded(module, tensorflow=signatures)
     if isinstance(source, str) and is_text(source):
         return Loaded(parse_mlir(Source.of(source)))
     if not isinstance(source, str | PathLike | bytes):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import TypeAlias
@@ -9,7 +10,7 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
-from gradlower.api.compilation import compile_loaded, load_source
+from gradlower.api.compilation import Loaded, compile_loaded, load_source
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_point, output_names
 from gradlower.formats.arrays import arguments_for
@@ -25,9 +26,19 @@ from gradlower.targets import DEFAULT_TARGET
 Program: TypeAlias = str | PathLike[str] | bytes | ModuleOp | object
 
 
+def _warn(notices: Sequence[str], depth: int) -> None:
+    for notice in notices:
+        warnings.warn(notice, stacklevel=depth + 2)
+
+
+def _announced(loaded: Loaded) -> ModuleOp:
+    _warn(loaded.notices, depth=2)
+    return loaded.module
+
+
 def load(program: Program) -> ModuleOp:
     """A verified module from any source. A module is copied, so the caller's own never changes."""
-    return load_source(program).module
+    return _announced(load_source(program))
 
 
 def to_text(module: ModuleOp) -> str:
@@ -56,13 +67,15 @@ def compile(
     fast_math: bool = False,
     weights_io: bool = False,
     batch_size: int | None = None,
+    example: object = None,
 ) -> bytes:
     """A .tflite file of builtin ops, which is also written to `output`; or its IR, if that ends in .mlir."""
     options = Options(given_rules(rules), fast_math, target, weights_io=weights_io)
     if output is not None:
         check_output(output, compiled_format(output), program, given_rules(rules).files)
-    module = load_source(program, signature, batch_size).module
+    module = _announced(load_source(program, signature, batch_size, example))
     compiled = compile_loaded(module, signature, options)
+    _warn(compiled.notices, depth=1)
     return compiled.tflite() if output is None else bytes(compiled.save(output))
 
 
@@ -75,7 +88,7 @@ def run(
     fast_math: bool = False,
 ) -> dict[str, Array]:
     """Evaluates with NumPy. Inputs go by name or in order; the results come by name, in order."""
-    module = load(program)
+    module = _announced(load_source(program, signature))
     entry = entry_point(module, signature)
     interpreter = Interpreter(module, given_rules(rules), fast_math)
     results = interpreter.call(entry.sym_name.data, arguments_for(entry, inputs))

@@ -23,7 +23,8 @@ from gradlower.cli.output import STANDARD_STREAM, check_output_flag, write_outpu
 from gradlower.cli.progress import Progress
 from gradlower.dialects.functions import functions_of
 from gradlower.dialects.operation import TableOp
-from gradlower.errors import plural
+from gradlower.errors import Diagnostic, Location, plural
+from gradlower.formats.arrays import read_npz
 from gradlower.formats.files import compiled_format
 
 
@@ -35,11 +36,32 @@ def _positive(text: str) -> int:
 
 def add_source_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "source", type=Path, metavar="SOURCE", help="a .tflite, .keras or MLIR file, or a SavedModel folder"
+        "source",
+        type=Path,
+        metavar="SOURCE",
+        help="a .tflite, .keras, .h5 or MLIR file, or a SavedModel folder",
     )
     parser.add_argument(
         "--batch-size", type=_positive, metavar="N", help="fix the inputs' unknown leading size"
     )
+    parser.add_argument(
+        "--example",
+        type=Path,
+        action="append",
+        metavar="BATCH.npz",
+        help="x and y for a Keras model, for their types and sizes; a size that differs in two stays open",
+    )
+
+
+def load_named_source(arguments: Namespace) -> Loaded:
+    """Prints the notices of reading at once, since a guess may be the cause of a later error."""
+    example = arguments.example and list(map(read_npz, arguments.example))
+    loaded = load_source(arguments.source, arguments.signature, arguments.batch_size, example)
+    over_progress = "\r" if sys.stderr.isatty() else ""
+    for notice in loaded.notices:
+        warning = Diagnostic(notice, Location(str(arguments.source)), severity="warning")
+        print(f"{over_progress}{warning}", file=sys.stderr)
+    return loaded
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -70,10 +92,11 @@ def execute(arguments: Namespace) -> None:
     output = arguments.output
     is_quiet = not (arguments.trace or arguments.print_ir_after_all)
     with pass_options(arguments) as options, Progress(is_quiet) as progress:
-        check_output_flag(output, compiled_format(output), arguments.source, options.rules)
+        for example in arguments.example or [None]:
+            check_output_flag(output, compiled_format(output), arguments.source, options.rules, example)
         check_header_flag(arguments, options.rules)
         options = replace(options, weights_io=arguments.weights_io)
-        loaded = load_source(arguments.source, arguments.signature, arguments.batch_size)
+        loaded = load_named_source(arguments)
         before = "" if loaded.tflite is None else f" (before: {_census(loaded.module, len(loaded.tflite))})"
         if not arguments.verify:
             loaded = Loaded(loaded.module)  # The file's bytes are one more copy of the weights.

@@ -11,6 +11,14 @@ from xdsl.ir import Attribute, Operation
 from gradlower.errors import Diagnostic, Location, Source, note
 
 
+class GeneratedSource(Source):
+    """A text that was printed from something which its reader knows better."""
+
+    def origin(self, line: int) -> str | None:
+        """What the op on that line stands for."""
+        raise NotImplementedError
+
+
 class Locator:
     """Makes the locations of one text. Their file name keeps the text alive, for errors to quote."""
 
@@ -50,4 +58,10 @@ def at_op(op: Operation, message: str, notes: Iterable[Diagnostic] = ()) -> Diag
     first = next(places, None)
     # TensorFlow lists a call stack from the outermost frame in.
     origin = next((x for x in reversed(list(places)) if x.line and "-packages" not in x.file), None)
-    return Diagnostic(message, first, (*([note("the op comes from here", origin)] if origin else []), *notes))
+    origins = [note("the op comes from here", origin)] if origin else []
+    source = (
+        getattr(op.location.filename, "source", None) if isinstance(op.location, FileLineColLoc) else None
+    )
+    if first and isinstance(source, GeneratedSource) and (made := source.origin(first.line)):
+        origins.append(note(f"the op comes from {made}"))
+    return Diagnostic(message, first, (*origins, *notes))

@@ -27,7 +27,7 @@ class Format(Enum):
 
 
 def compiled_format(output: str | PathLike[str]) -> Format:
-    return Format.MLIR if Path(output).suffix == ".mlir" else Format.TFLITE
+    return Format.MLIR if Path(output).suffix.lower() == ".mlir" else Format.TFLITE
 
 
 def check_output(

@@ -8,7 +8,7 @@ from gradlower.errors import Diagnostic, InputError, Location, Source
 from gradlower.formats.mlir import parse_mlir
 
 TFLITE_IDENTIFIER = b"TFL3"
-_HDF5_IDENTIFIER = b"\x89HDF"
+HDF5_IDENTIFIER = b"\x89HDF"
 
 
 def is_tflite(content: bytes, name: str) -> bool:
@@ -17,8 +17,8 @@ def is_tflite(content: bytes, name: str) -> bool:
 
 
 def read_program(content: bytes, name: str) -> ModuleOp:
-    if content.startswith(_HDF5_IDENTIFIER):
-        message = "this is an HDF5 file; load the model with Keras, and save it as a .keras file"
+    if content.startswith(HDF5_IDENTIFIER):
+        message = "this is an HDF5 file; name a Keras model NAME.h5, or save it as a .keras file"
         raise InputError(Diagnostic(message, Location(name)))
     if not is_tflite(content, name):
         return parse_mlir(Source.decode(content, name))

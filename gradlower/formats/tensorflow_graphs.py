@@ -7,14 +7,22 @@ arguments become named variables and constants.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.util import nest
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
+)
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
@@ -30,11 +38,33 @@ from gradlower.dialects.state import (
     placed,
 )
 from gradlower.dialects.tensor import Tensor
-from gradlower.errors import InputError, Source
+from gradlower.errors import InputError
 from gradlower.formats.mlir import parse_mlir
+from gradlower.formats.tensorflow_nodes import GraphText
+from gradlower.passes.dispatch import LAST_MODE
+from gradlower.passes.shape_guards import SAME_ROWS, SHAPE_LIKE_ANY
 
 # Nearly every op has these attributes, which say nothing here and slow the parser.
 _PLACEMENT = re.compile(r' \{(?:_class = \[[^\]\n]*\], )?device = ""\} : ')
+
+
+@dataclass(frozen=True)
+class Interface:
+    """What a signature's types do not say. Inputs go by position."""
+
+    same_rows: Sequence[int] = ()
+    any_shape: Sequence[int] = ()
+    is_last: bool = False
+
+    def mark(self, entry: FuncOp) -> None:
+        if self.same_rows:
+            entry.attributes[SAME_ROWS] = ArrayAttr([IntegerAttr(index, 64) for index in self.same_rows])
+        if self.is_last:
+            entry.attributes[LAST_MODE] = UnitAttr()
+        entry.arg_attrs = ArrayAttr(
+            DictionaryAttr({**own.data, SHAPE_LIKE_ANY: UnitAttr()}) if index in self.any_shape else own
+            for index, own in enumerate(entry.arg_attrs or ())
+        )
 
 
 @dataclass
@@ -45,6 +75,9 @@ class Signatures:
     owner: object  # The functions hold their variables only weakly.
     # Variables whose own names are not the ones to store, by the `id` of their handles.
     names: Mapping[int, str] = field(default_factory=dict)
+    interfaces: Mapping[str, Interface] = field(default_factory=dict)
+    layers: Collection[str] = ()  # Their names, for errors.
+    notices: list[str] = field(default_factory=list)  # What was guessed or left out.
     _values: dict[str, Array] = field(default_factory=dict, init=False)
 
     def variables(self) -> dict[str, Any]:
@@ -77,11 +110,12 @@ class Signatures:
         initializer = "initialize" if variables else None
         functions = []
         for index, (key, concrete) in enumerate(self.functions.items()):
-            entry, *private = _imported(concrete, f"{source}:{key}", prefix=f"s{index}_")
+            entry, *private = _imported(concrete, f"{source}:{key}", f"s{index}_", self.layers)
             _bind_captures(entry, key, concrete.captured_inputs, handles)
             entry.attributes = {EXPORTED_NAMES: ArrayAttr([StringAttr(key)])}
             entry.arg_attrs = name_attributes(_input_names(concrete))
             entry.res_attrs = name_attributes(_output_names(concrete))
+            self.interfaces.get(key, Interface()).mark(entry)
             if initializer:
                 entry.body.block.insert_op_before(call_once(initializer), entry.body.block.ops.first)  # type: ignore[arg-type]
             functions += [entry, *private]
@@ -99,14 +133,14 @@ def _variables_of(concrete: Any) -> Iterator[Any]:
             yield owner()
 
 
-def _imported(concrete: Any, name: str, prefix: str) -> list[FuncOp]:
+def _imported(concrete: Any, name: str, prefix: str, layers: Collection[str]) -> list[FuncOp]:
     """The function, then those that it runs. The prefix keeps them apart from other signatures' functions."""
     try:
         text = tf.mlir.experimental.convert_function(concrete)
     except tf.errors.OpError as error:
         raise InputError(f"TensorFlow cannot export {name}: {error.message}") from None
-    text = _PLACEMENT.sub(" : ", text)
-    functions = [op for op in parse_mlir(Source(text, name)).ops if isinstance(op, FuncOp)]
+    source = GraphText(_PLACEMENT.sub(" : ", text), name, concrete, layers)
+    functions = [op for op in parse_mlir(source).ops if isinstance(op, FuncOp)]
     for function in functions:
         function.detach()
         function.sym_name = StringAttr(prefix + function.sym_name.data)

@@ -1,4 +1,4 @@
-"""The sources that need TensorFlow: SavedModel folders, .keras files, and objects from either library.
+"""The sources that need TensorFlow: SavedModel folders, Keras files, and objects from either library.
 
 Importing this module does not import TensorFlow.
 """
@@ -8,10 +8,9 @@ from __future__ import annotations
 import logging
 import os
 import re
-import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,11 +18,13 @@ from typing import TYPE_CHECKING, Any
 from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.errors import Diagnostic, GradlowerError, InputError, Location, is_text, note, read_bytes
+from gradlower.formats.programs import HDF5_IDENTIFIER
 
 if TYPE_CHECKING:
     from gradlower.formats.tensorflow_graphs import Signatures
 
 _LIBRARIES = ("tensorflow", "keras")
+_KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 _TERMINAL_STYLE = re.compile(r"\x1b\[\d+m")  # Keras prints part of its errors in bold.
 
 
@@ -32,7 +33,7 @@ def needs_tensorflow(source: object) -> bool:
         return False
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        return os.path.isdir(path) or path.suffix == ".keras" or path.name == "saved_model.pb"
+        return os.path.isdir(path) or path.suffix.lower() in _KERAS_SUFFIXES or path.name == "saved_model.pb"
     if isinstance(source, Mapping):
         return bool(source) and not any(
             isinstance(x, str) or not needs_tensorflow(x) for x in source.values()
@@ -40,8 +41,15 @@ def needs_tensorflow(source: object) -> bool:
     return any(base.__module__.partition(".")[0] in _LIBRARIES for base in type(source).__mro__)
 
 
-def read_tensorflow(source: Any, batch_size: int | None = None) -> tuple[ModuleOp, Signatures]:
-    """The program, and the TensorFlow functions that it stands for. Only Keras needs the batch size here."""
+def refuse_example(example: object) -> None:
+    if example is not None:
+        raise InputError("only a Keras model takes an example; any other program declares its inputs itself")
+
+
+def read_tensorflow(
+    source: Any, batch_size: int | None = None, signature: str | None = None, example: object = None
+) -> tuple[ModuleOp, Signatures]:
+    """The program, and the TensorFlow functions that it stands for. Only Keras needs the options here."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     place = Location(str(path)) if path else None
     if path:
@@ -51,21 +59,33 @@ def read_tensorflow(source: Any, batch_size: int | None = None) -> tuple[ModuleO
         raise InputError(Diagnostic(message, place))
     with _quiet():
         try:
-            signatures = _signatures(_loaded(path) if path else source, batch_size)
-        except GradlowerError:
-            raise
+            loaded, notices = _loaded(path, signature) if path else (source, [])
+            signatures = _signatures(loaded, batch_size, signature, example)
+        except GradlowerError as error:
+            if not error.__cause__:
+                raise
+            raise InputError(
+                Diagnostic(error.diagnostics[0].message, place, (_reason(error.__cause__),))
+            ) from error
         except Exception as error:  # Loading and tracing run the model's own code, which may raise anything.
-            reason = note(f"{type(error).__name__}: {_TERMINAL_STYLE.sub('', str(error)).strip()}")
-            raise InputError(Diagnostic("TensorFlow cannot load or trace this", place, (reason,))) from error
+            raise InputError(
+                Diagnostic("TensorFlow cannot load or trace this", place, (_reason(error),))
+            ) from error
+        signatures.notices += notices
         return signatures.module(str(path or type(source).__name__)), signatures
+
+
+def _reason(error: BaseException) -> Diagnostic:
+    return note(f"{type(error).__name__}: {_TERMINAL_STYLE.sub('', str(error)).strip()}")
 
 
 def _checked(path: Path) -> Path:
     """Finds the plain mistakes before TensorFlow's import, which takes seconds."""
-    if not os.path.isdir(path) and path.suffix == ".keras":
-        if not zipfile.is_zipfile(path):
-            read_bytes(path)
-            raise InputError(Diagnostic("not a .keras file; write one with model.save", Location(str(path))))
+    if not os.path.isdir(path) and (suffix := path.suffix.lower()) in _KERAS_SUFFIXES:
+        if not zipfile.is_zipfile(path) and not read_bytes(path).startswith(HDF5_IDENTIFIER):
+            raise InputError(
+                Diagnostic(f"not a {suffix} file; write one with model.save", Location(str(path)))
+            )
     elif not any(path.glob("saved_model.pb*")):
         message = "this folder has no saved_model.pb; write one with tf.saved_model.save"
         raise InputError(Diagnostic(message, Location(str(path))))
@@ -85,20 +105,20 @@ def _quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-def _loaded(path: Path) -> Any:
-    import tensorflow as tf
+def _loaded(path: Path, signature: str | None) -> tuple[Any, list[str]]:
+    """The object in a file or folder, and notices."""
+    from gradlower.formats.tensorflow_files import load_keras_model, load_saved_model
 
     if path.is_dir():
-        return tf.saved_model.load(str(path))
-    import keras
+        return load_saved_model(path), []
+    if signature != "infer":
+        return load_keras_model(path)
+    with suppress(Exception):  # `infer` can do without a loss or an optimiser that only its author has.
+        return load_keras_model(path)[0], []
+    return load_keras_model(path, with_optimizer=False)
 
-    with warnings.catch_warnings():
-        # Keras says this of an optimiser that was saved before its first step, and so has no slots to lose.
-        warnings.filterwarnings("ignore", "Skipping variable loading .* saved optimizer has [12] variables")
-        return keras.saving.load_model(path, safe_mode=True)
 
-
-def _signatures(source: Any, batch_size: int | None) -> Signatures:
+def _signatures(source: Any, batch_size: int | None, signature: str | None, example: object) -> Signatures:
     import keras
     import tensorflow as tf
 
@@ -106,7 +126,8 @@ def _signatures(source: Any, batch_size: int | None) -> Signatures:
     from gradlower.formats.tensorflow_graphs import Signatures
 
     if isinstance(source, keras.Model):
-        return keras_signatures(source, batch_size)
+        return keras_signatures(source, batch_size, signature, example)
+    refuse_example(example)
     if isinstance(source, Mapping):
         functions = dict(source)
     elif isinstance(source, tf.types.experimental.PolymorphicFunction):

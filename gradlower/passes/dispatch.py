@@ -35,12 +35,15 @@ from gradlower.rules.facts import Facts
 from gradlower.targets.memory import bytes_of
 from gradlower.targets.modes import Mode
 
+# On a function: its mode follows all others, whose numbers so do not depend on it.
+LAST_MODE = "gradlower.last_mode"
+
 
 def dispatch_by_mode(
     module: ModuleOp, entries: Sequence[FuncOp], options: Options
 ) -> tuple[list[FuncOp], list[Mode]]:
     """Replaces legalized entries with one. A mode's number is its place in the list."""
-    entries = sorted(entries, key=lambda entry: (signature_key(entry) in (GET, SET), signature_key(entry)))
+    entries = sorted(entries, key=_place)
     inputs: dict[tuple[str, Attribute], int] = {}  # Signatures share an input of one name and type.
     modes: list[Mode] = []
     for entry in entries:
@@ -68,6 +71,10 @@ def dispatch_by_mode(
         entry.attributes.pop(EXPORTED_NAMES, None)
     _finish(main, builder, [value for number in sorted(results) for value in results[number]], options)
     return [main], modes
+
+
+def _place(entry: FuncOp) -> tuple[bool, bool, str]:
+    return LAST_MODE in entry.attributes, signature_key(entry) in (GET, SET), signature_key(entry)
 
 
 def _growth(entry: FuncOp) -> int:

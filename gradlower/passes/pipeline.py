@@ -13,6 +13,7 @@ from gradlower.passes.aliasing import protect_shared_buffers
 from gradlower.passes.control import resolve_control_flow
 from gradlower.passes.control.traps import avoid_traps_everywhere
 from gradlower.passes.inlining import inline_calls
+from gradlower.passes.label_checks import delay_early_assignments, pin_label_reshapes
 from gradlower.passes.legality import illegal_ops
 from gradlower.passes.narrowing import narrow_integers
 from gradlower.passes.options import Options
@@ -30,6 +31,7 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
     target = target_named(options.target)
     for entry in entries:
         _check_interface(entry, target)
+        pin_label_reshapes(entry)
     inline_calls(module, entries)
     keep_streams_in_variables(module, entries, options)
     inferred = resolve_control_flow(module, entries, target)
@@ -54,6 +56,7 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
         if target.rereads_variables:
             reread_variables(function)
         if function in entries and not target.static_shapes:
+            delay_early_assignments(module, function)
             guard_input_shapes(function)
     if options.after_pass:
         options.after_pass("legalize-tfl", module)
