@@ -174,3 +174,11 @@ def test_every_input_and_label_is_counted():
     good = {"x_a": X, "x_b": X, "y_of_a": Y, "y_of_b": Y}
     wrong = [{"y_of_a": Y[:1]}, {"y_of_b": Y[:1]}, {"x_b": X[:1], "y_of_b": Y[:1]}]
     assert_refuses_and_keeps_its_state(model, good, wrong)
+
+
+def test_labels_are_checked_when_the_batch_size_is_fixed_after_loading():
+    module = gradlower.load(small())
+    assert gradlower.compile(module, batch_size=6, target="micro")
+    for device in plain_devices(gradlower.compile(module, batch_size=6)):
+        with pytest.raises((RuntimeError, ValueError)):
+            device("train", x=X, y=Y[:1])

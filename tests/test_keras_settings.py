@@ -129,3 +129,9 @@ def test_an_error_names_the_layer():
     block = keras.Sequential([layers.Activation(tf.math.special.bessel_j0, name="odd")], name="block")
     with pytest.raises(gradlower.LoweringError, match=r"'tf.BesselJ0'.*(\n.*){3}the layer 'block/odd'"):
         gradlower.compile(small("sgd", "mse", layers.Dense(3), block))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_untrained_hdf5_file_loses_nothing(tmp_path):
+    small("adam").save(tmp_path / "m.h5")
+    assert load_source(tmp_path / "m.h5").notices == []

@@ -127,6 +127,8 @@ class _Tracer:
         options = keras_inputs.label_options(model, outputs, names)
         losses = [loss for loss in keras.tree.flatten(model.loss) if loss is not None]
         if not has_own_loss and all(map(keras_inputs.keras_loss_name, losses)):
+            if free := [label.spec for (label,) in options if not label.follows_output]:
+                self.notices.append(f"train has {described(free)}; to fix the labels' length, {WAY_OUT}")
             return [label for (label,) in options]
         choice = best_guess(
             [[label.spec for label in labels] for labels in options],

@@ -8,6 +8,7 @@ from typing import Any
 
 import h5py
 import keras
+import numpy as np
 import tensorflow as tf
 from keras.src.legacy.saving import legacy_h5_format
 from keras.src.saving import saving_lib, serialization_lib
@@ -68,8 +69,10 @@ def _restore_optimizer(model: Any, file: Any) -> bool:
     """Whether the saved state fits. Keras builds an HDF5 file's optimiser for none of the layers' weights."""
     optimizer = model.optimizer = keras.optimizers.deserialize(keras.optimizers.serialize(model.optimizer))
     optimizer.build(model.trainable_weights)
-    saved = legacy_h5_format.load_optimizer_weights_from_hdf5_group(file)
-    if not any(x.shape or x for x in saved[:1]):  # It has taken no step.
+    saved = list(map(np.asarray, legacy_h5_format.load_optimizer_weights_from_hdf5_group(file)))
+    if not any(
+        x.any() for x in saved if x.shape or x.dtype.kind == "i"
+    ):  # No step, and nothing in the slots.
         return True
     is_in_order = str(file.attrs.get("keras_version")).startswith("3")  # Keras 2 lists the slots differently.
     if fits := is_in_order and [x.shape for x in saved] == [tuple(x.shape) for x in optimizer.variables]:

@@ -13,33 +13,28 @@ from gradlower.dialects import row_named
 from gradlower.dialects.functions import callees, functions_of, reachable
 from gradlower.dialects.operation import create_op
 from gradlower.dialects.tensor import Tensor
-from gradlower.passes.shape_guards import SAME_ROWS, SHAPE_LIKE_ANY
+from gradlower.passes.shape_guards import SAME_ROWS
 from gradlower.targets.memory import variable_accessed
 
 
 def _labels(entry: FuncOp) -> list[SSAValue]:
-    """The inputs of a Keras step that the guard checks only in part, or not at all."""
+    """The inputs of unknown size whose rows the guard does not compare with the others'."""
     listed = entry.attributes.get(SAME_ROWS)
     if not isinstance(listed, ArrayAttr):
         return []
     compared = {index.value.data for index in listed}
-    return [
-        x
-        for x, marks in zip(entry.args, entry.arg_attrs or (), strict=False)
-        if x.first_use and x.index not in compared
-        if SHAPE_LIKE_ANY in marks.data or not Tensor.of_type(x.type).is_static
-    ]
+    others = (x for x in entry.args if x.index not in compared and x.first_use)
+    return [x for x in others if not Tensor.of_type(x.type).is_static]
 
 
 def pin_label_reshapes(entry: FuncOp) -> None:
-    """Lowers them at once, since the rules would leave an unknown size to the runtime, as -1."""
+    """Puts a builtin before each, since the rules would leave an unknown size to the runtime, as -1."""
     row = row_named("tfl.reshape")
     for op in [use.operation for label in _labels(entry) for use in label.uses]:
         if op.name == "tf.Reshape":
             pinned = create_op(row, op.operands, row.complete({}), op.result_types, op.location)
             entry.body.block.insert_op_before(pinned, op)
-            op.results[0].replace_all_uses_with(pinned.results[0])
-            entry.body.block.erase_op(op)
+            op.operands[0] = pinned.results[0]
 
 
 def delay_early_assignments(module: ModuleOp, entry: FuncOp) -> None:

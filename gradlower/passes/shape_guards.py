@@ -33,7 +33,8 @@ def guard_input_shapes(entry: FuncOp) -> None:
     batched = [entry.args[x.value.data] for x in listed] if isinstance(listed, ArrayAttr) else []
     guards = _Guards(entry)
     for argument in entry.args:
-        if not (entry.arg_attrs and SHAPE_LIKE_ANY in entry.arg_attrs.data[argument.index].data):
+        is_free = entry.arg_attrs and SHAPE_LIKE_ANY in entry.arg_attrs.data[argument.index].data
+        if not is_free or Tensor.of_type(argument.type).is_static:  # A reshape of fixed sizes may be gone.
             guards.check(argument, batched[0] if argument in batched else argument)
     first = next(op for op in entry.body.ops if op.name != CALL_ONCE)
     entry.body.block.insert_ops_before(list(guards.ops.values()), first)
