@@ -12,6 +12,7 @@ from oracle import kernel_results
 
 from gradlower.checker.values import extreme_input_sets
 from gradlower.dialects import row_named
+from gradlower.dialects.dtypes import C64, COMPLEX, F32
 from gradlower.interpreter import Interpreter
 from gradlower.samples import generators
 from gradlower.samples.draw import Draw, Sample
@@ -23,7 +24,8 @@ WELL_IN_RANGE = 1e34
 
 @pytest.mark.parametrize("name", DEFINED_BY_RULES)
 def test_results_are_finite_where_tensorflows_are(name):
-    row, sample = row_named(name), generators()[name](Draw(0))
+    row = row_named(name)
+    sample = generators()[name](Draw(0, C64 if row.takes == COMPLEX else F32))
     interpreter = Interpreter(sample.program(row))
     for inputs in (x for seed in range(2) for x in extreme_input_sets(sample.inputs, Random(seed))):
         changed = dict(zip(map(id, sample.inputs), inputs, strict=True))

@@ -29,6 +29,8 @@ DEPARTURES = {
     "SoftmaxCrossEntropyWithLogits": "it ignores how the second result depends on the labels",
     "TensorScatterUpdate": "it credits overwritten rows",
     "DynamicStitch": "it credits overwritten rows",
+    "ImageProjectiveTransform": "it warps by the inverse transform",
+    "RFFT": "it ignores that the operand may be cropped",
     "Cumprod": "it gives a zero no gradient",
     "SegmentSumV2": "it has no gradient, and only an XLA kernel",
     "AvgPool3DGrad": "it is not the derivative under SAME where a stride exceeds the window",
@@ -137,7 +139,7 @@ def assert_right(name, dtype, departures, on_litert):
 
 @pytest.mark.parametrize("name", OPS)
 def test_gradient_is_right_and_runs_on_litert_at_any_batch_size(name):
-    assert_right(name, F32, DEPARTURES, on_litert=not re.search("Complex|Conj$|Real$|Imag", name))
+    assert_right(name, F32, DEPARTURES, on_litert=not re.search("Complex|Conj$|Real$|Imag$|Angle|FFT", name))
 
 
 @pytest.mark.parametrize("name", [name for name in OPS if row_named(name).takes in (INEXACT, NUMBER)])

@@ -21,7 +21,7 @@ from gradlower.samples import generators
 from gradlower.samples.draw import Draw
 
 # Micro has no bit operations and no complex numbers. It has its own generator, which test_micro.py tests.
-REFUSED = "Bitcast BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift RightShift Complex"
+REFUSED = "Bitcast BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift RightShift Complex RFFT"
 # The shape of these ops' results may depend on their inputs' values.
 DYNAMIC = (
     "Where Unique Range DynamicStitch ParallelDynamicStitch "

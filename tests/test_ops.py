@@ -38,7 +38,7 @@ def test_interpreter_matches_tensorflow(name):
         assert_close(results, kernel_results(row, sample), f"seed {seed}")
 
 
-@pytest.mark.parametrize("name", [name for name in REAL_OPS if name != "tf.Complex"])
+@pytest.mark.parametrize("name", [name for name in REAL_OPS if name not in ("tf.Complex", "tf.RFFT")])
 def test_litert_matches_tensorflow(name):
     """Odd seeds leave the batch size unknown, and run one file at three sizes."""
     for seed in SEEDS:

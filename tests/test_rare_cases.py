@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from runtimes import interpreters, invoke
 
 import gradlower
 
@@ -49,3 +50,19 @@ def test_the_interpreter_measures_a_variable_whose_handle_has_lost_its_type():
     }"""
     (shape,) = gradlower.run(text, [np.zeros((2, 3), np.float32)]).values()
     assert shape.tolist() == [2, 3]
+
+
+FLOATS = [tf.half, tf.bfloat16, tf.float32, tf.float64]
+
+
+@pytest.mark.parametrize("source", FLOATS, ids=repr)
+def test_truncating_casts_are_exact_on_litert(source):
+    def casts(x):
+        x = tf.cast(x, source)
+        return [tf.cast(raw.Cast(x=x, DstT=type, Truncate=True), tf.float64) for type in (*FLOATS, tf.int8)]
+
+    x = np.concatenate([FINE[:3], np.random.default_rng(0).uniform(-99, 99, 99), [1e-3, 0]])
+    text, expected = exported(casts, tf.TensorSpec([None], tf.float64)), casts(x)
+    results = [invoke(interpreter, [x]) for interpreter in interpreters(gradlower.compile(text))]
+    for found in (*results, list(gradlower.run(text, [x]).values())):
+        np.testing.assert_array_equal(found, expected)

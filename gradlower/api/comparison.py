@@ -41,6 +41,7 @@ _ROUNDS = ((0.0, 3), (-1.0, 2), (0.0, 1))
 _LEAST_SCALE = 0.01
 _STATEFUL_RANDOM = (
     *("tf.RandomUniform", "tf.RandomStandardNormal", "tf.RandomUniformInt", "tf.TruncatedNormal"),
+    *("tf.Multinomial", "tf.StatelessMultinomial", "tf.RandomShuffle", "tf.StatelessShuffle"),
     *("tfl.random_uniform", "tfl.random_standard_normal", "tfl.multinomial"),
 )
 _RESOLVERS = {

@@ -55,6 +55,9 @@ def _fault(op: Operation, options: Options, facts: Facts) -> Diagnostic | None:
     if op.name.startswith("tfl."):
         objection = None if target.runs_unlisted_ops else target.objection(op, facts)
         return (_quantised(op, target.name, facts) or at_op(op, objection)) if objection else None
+    if op.name in ("tf.Complex", "tf.Real", "tf.Imag"):
+        advice = note("no rule splits this complex value; work with its real and imaginary parts instead")
+        return at_op(op, f"cannot lower '{op.name}' for {target.name}", [advice])
     candidates = options.own_rules + legalizing_rules() + fallback_rules()
     notes = reasons(op, candidates, options.settings(for_target=True), facts)
     advice = note("change the model to avoid this case, or give a rule for it with --patterns")

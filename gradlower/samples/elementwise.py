@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 
-from gradlower.dialects.dtypes import BOOL, C64, C128, F32, F64, I32
+import numpy as np
+
+from gradlower.dialects.dtypes import BOOL, C64, C128, F32, F64, I32, Array
 from gradlower.samples.draw import Draw, Generator, Sample
 
 
@@ -40,6 +42,15 @@ def _maybe_not_finite(draw: Draw) -> Sample:
     for special in (math.inf, -math.inf, math.nan):
         x[draw.indices(x.shape, 5) == 0] = special
     return Sample(x)
+
+
+def _between_poles(draw: Draw) -> Array:
+    shape = draw.shape()
+    return np.asarray(draw.floats(shape, 0.1, 0.9) + draw.indices(shape, 12) - 4).astype(draw.dtype.numpy)
+
+
+def _cast(draw: Draw) -> Sample:
+    return Sample(draw.floats(draw.shape()), DstT=draw.pick(F32, I32, BOOL), Truncate=draw.flag())
 
 
 def _clip(draw: Draw) -> Sample:
@@ -103,7 +114,7 @@ SAMPLES: dict[str, Generator] = {
     "Sqrt Rsqrt Log": unary(0.2, 4),
     "Log1p": unary(-0.8, 4),
     "Reciprocal Inv": lambda draw: Sample(draw.nonzero(draw.shape())),
-    "Cast": lambda draw: Sample(draw.floats(draw.shape()), DstT=draw.pick(F32, I32, BOOL)),
+    "Cast": _cast,
     "Add AddV2 Sub Mul Div RealDiv FloorDiv FloorMod Maximum Minimum SquaredDifference": _binary,
     "Pow": _power,
     "Equal NotEqual Less LessEqual Greater GreaterEqual": _comparison,
@@ -122,6 +133,8 @@ SAMPLES: dict[str, Generator] = {
     "SparseSoftmaxCrossEntropyWithLogits": _sparse_cross_entropy,
     "Atan Sinh Cosh Asinh Erf Erfc Rint": unary(),
     "Asin Acos Atanh Tan": unary(-0.95, 0.95),
+    "Lgamma Digamma": lambda draw: Sample(_between_poles(draw)),
+    "Polygamma": lambda draw: Sample(draw.pick(0, 1, 1, 2, 3), _between_poles(draw)),
     "Acosh": unary(1.1, 5),
     "Atan2 Mod TruncateMod TruncateDiv": _binary,
     "DivNoNan MulNoNan": lambda draw: _with_zeros(draw, 1, 0.3),
@@ -129,6 +142,6 @@ SAMPLES: dict[str, Generator] = {
     "IsNan IsInf IsFinite": _maybe_not_finite,
     "CheckNumerics CheckNumericsV2": lambda draw: Sample(draw.floats(draw.shape()), message="loss"),
     "ClipByValue": _clip,
-    "Real Imag ComplexAbs": _part_of_complex,
+    "Real Imag ComplexAbs Angle": _part_of_complex,
     "Complex": lambda draw: Sample(*_alike(draw, 2).operands, Tout=C128 if draw.dtype is F64 else C64),
 }

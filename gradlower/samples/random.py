@@ -1,4 +1,4 @@
-"""Samples for bit operations and stateless random ops."""
+"""Samples for bit operations and random ops."""
 
 from typing import Any
 
@@ -46,6 +46,20 @@ def _limits(draw: Draw) -> list[Array]:
     return [np.array(limit, I32.numpy) for limit in draw.pick((0, 10), (-7, 2**31 - 1))]
 
 
+def _foregone_draws(draw: Draw, *seed: Array, **seeds: int) -> Sample:
+    """One class takes all the weight, since only the distribution is TensorFlow's."""
+    classes = draw.integer(1, 5)
+    logits = draw.floats([draw.batch, classes])
+    logits[range(draw.batch), draw.indices([draw.batch], classes)] = 100
+    return Sample(logits, draw.integer(1, 3), *seed, output_dtype=draw.pick(I32, I64), **seeds)
+
+
+def _equal_rows(draw: Draw) -> Array:
+    """Every order of them is TensorFlow's."""
+    shape = draw.shape(0, 3)
+    return np.broadcast_to(draw.floats(shape[1:]), shape).copy()
+
+
 SAMPLES: dict[str, Generator] = {
     "BitwiseAnd BitwiseOr BitwiseXor": _bitwise,
     "LeftShift RightShift": _shift,
@@ -58,4 +72,8 @@ SAMPLES: dict[str, Generator] = {
     "StatelessRandomUniformV2 StatelessRandomNormalV2": lambda draw: Sample(*_generator(draw), dtype=F32),
     "StatelessRandomUniformInt": lambda draw: Sample(ShapeOf(draw.shape(0, 3)), _seed(draw), *_limits(draw)),
     "StatelessRandomUniformIntV2": lambda draw: Sample(*_generator(draw), *_limits(draw)),
+    "Multinomial": lambda draw: _foregone_draws(draw, seed2=1),
+    "StatelessMultinomial": lambda draw: _foregone_draws(draw, _seed(draw)),
+    "RandomShuffle": lambda draw: Sample(_equal_rows(draw), seed=1),
+    "StatelessShuffle": lambda draw: Sample(_equal_rows(draw), *_generator(draw)[1:]),
 }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradlower.dialects.dtypes import ANY, BF16, C64, COMPLEX, F32, FLOAT, INEXACT, NUMBER, REAL, Array, DType
-from gradlower.dialects.sizes import Shape, broadcast_shapes, same_shape
+from gradlower.dialects.sizes import IllTyped, Shape, broadcast_shapes, same_shape
 from gradlower.dialects.table import Row, op
 from gradlower.dialects.tensor import Tensor
 
@@ -63,6 +63,8 @@ def _sigmoid(x: Array) -> Any:
 
 def _truncated(x: Array, DstT: DType) -> Array:
     """`x` without the bits that a narrower float lacks, so that the cast has nothing to round."""
+    if DstT is BF16 and x.dtype != np.float32:  # TensorFlow rounds these regardless.
+        return x
     if x.dtype.kind == "c":
         return _complex(_truncated(x.real, DstT), _truncated(x.imag, DstT))
     if x.dtype.kind != "f" or DstT.kind not in ("float", "complex"):
@@ -77,9 +79,9 @@ def _cast(x: Array, DstT: DType, Truncate: bool) -> Array:
     return x.real if x.dtype.kind == "c" and DstT.kind != "complex" else x
 
 
-def _by_element(function: Callable[[float], float]) -> Kernel:
+def by_element(function: Callable[..., float]) -> Kernel:
     """NumPy lacks the special functions that `math` has."""
-    return lambda x: np.vectorize(function, [np.float64])(x)
+    return lambda *operands: np.vectorize(function, [np.float64])(*operands)
 
 
 def _check_numerics(x: Array, message: str) -> Array:
@@ -92,6 +94,12 @@ def _complex(real: Array, imaginary: Array) -> Array:
     result = np.empty(np.broadcast_shapes(real.shape, imaginary.shape), np.complex128)
     result.real, result.imag = real, imaginary
     return result
+
+
+def _complex_shape(real: Tensor, imaginary: Tensor, Tout: DType) -> Shape:
+    if Tout.kind != "complex":
+        raise IllTyped(f"gives complex elements, not {Tout}")
+    return broadcast(real, imaginary)
 
 
 def _select_shape(condition: Tensor, x: Tensor, y: Tensor) -> Shape | None:
@@ -128,19 +136,21 @@ TABLE = [
     unary("Asinh", np.arcsinh),
     unary("Acosh", np.arccosh),
     unary("Atanh", np.arctanh),
-    unary("Erf", _by_element(math.erf), FLOAT),
-    unary("Erfc", _by_element(math.erfc), FLOAT),
+    unary("Erf", by_element(math.erf), FLOAT),
+    unary("Erfc", by_element(math.erfc), FLOAT),
     unary("Rint", takes=FLOAT),
     op("IsNan IsInf IsFinite", "x -> bool", common_shape, takes=FLOAT, families="unary"),
     op("CheckNumerics CheckNumericsV2", "x -> T", common_shape, _check_numerics, takes=FLOAT, message=""),
     op("Real", "x -> Tout", common_shape, lambda x: x.real, takes=COMPLEX, Tout=F32),
     op("Imag", "x -> Tout", common_shape, lambda x: x.imag, takes=COMPLEX, Tout=F32),
     op("ComplexAbs", "x -> Tout", common_shape, np.abs, takes=COMPLEX, Tout=F32),
-    op("Complex", "real, imaginary -> Tout", broadcast, _complex, takes=FLOAT, Tout=C64),
+    op("Angle", "x -> Tout", common_shape, takes=COMPLEX, Tout=F32),
+    op("Complex", "real, imaginary -> Tout", _complex_shape, _complex, takes=FLOAT, Tout=C64),
     unary("Sigmoid", _sigmoid),
     unary("Square Reciprocal Inv", takes=NUMBER),
     op("LogicalNot", "x:bool -> bool", common_shape, np.logical_not, families="unary"),
-    op("Cast", "x -> DstT", common_shape, _cast, families="sizes", Truncate=False),
+    # As a T, a 16-bit float would reach the kernel as an f32, which `Truncate` treats differently.
+    op("Cast", "x:U -> DstT", common_shape, _cast, families="sizes", Truncate=False),
     binary("AddV2", np.add, families="commutative sizes"),
     binary("Sub", np.subtract, families="sizes"),
     binary("Mul", np.multiply, families="commutative sizes"),

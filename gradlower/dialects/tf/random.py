@@ -5,14 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from gradlower.dialects.dtypes import INTEGER, Array
-from gradlower.dialects.sizes import Dim
+from gradlower.dialects.dtypes import I64, INTEGER, REAL, Array
+from gradlower.dialects.sizes import Dim, IllTyped, Shape
 from gradlower.dialects.table import Effect, Row, op
 from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tf.windows import dims_of_rank
 
 
 def _requested(shape: Tensor, *others: Tensor) -> list[Dim]:
     return shape.sizes
+
+
+def _draws(logits: Tensor, draws: Tensor, *seed: Tensor) -> list[Dim]:
+    batch, classes = dims_of_rank(logits, 2, "logits")
+    if classes == 0:
+        raise IllTyped("needs at least one class")
+    return [batch, *draws.sizes]
+
+
+def _unchanged(x: Tensor, *generator: Tensor) -> Shape | None:
+    return x.shape
 
 
 def _next_state(advance: Array, seed: int, seed2: int, machine: Any) -> Any:
@@ -27,10 +39,8 @@ def _stateless(names: str, signature: str, shape: Any = _requested, **options: A
     return op(names, signature, shape, families="random", **options)
 
 
-def _stateful(names: str, signature: str, **options: Any) -> list[Row]:
-    return op(
-        names, signature, _requested, effect=Effect.WRITE, families="stream", seed=0, seed2=0, **options
-    )
+def _stateful(names: str, signature: str, shape: Any = _requested, **options: Any) -> list[Row]:
+    return op(names, signature, shape, effect=Effect.WRITE, families="stream", seed=0, seed2=0, **options)
 
 
 _GENERATOR = "shape:int, key:u64, counter:u64, algorithm:i32"
@@ -42,12 +52,22 @@ TABLE = [
     _stateless("StatelessRandomUniformIntV2", f"{_GENERATOR}, low, high -> T", takes=INTEGER),
     _stateless("StatelessRandomUniform StatelessRandomNormal", "shape:int, seed:int -> dtype"),
     _stateless("StatelessRandomUniformInt", "shape:int, seed:int, low, high -> T", takes=INTEGER),
+    _stateless(
+        "StatelessMultinomial",
+        "logits, draws:i32, seed:int -> output_dtype",
+        _draws,
+        takes=REAL,
+        output_dtype=I64,
+    ),
+    _stateless("StatelessShuffle", "x, key:u64, counter:u64, algorithm:i32 -> T", _unchanged),
     # From a key and the two halves of a counter: the next such state, and four words for each step to it.
     _stateless(
         "_Philox", "state:u64, blocks:i32 -> u64, u32", lambda state, blocks: [(3,), (*blocks.sizes, 4)]
     ),
     _stateful("RandomUniform RandomStandardNormal", "shape:int -> dtype"),
     _stateful("RandomUniformInt", "shape:int, low, high -> T", takes=INTEGER),
+    _stateful("Multinomial", "logits, draws:i32 -> output_dtype", _draws, takes=REAL, output_dtype=I64),
+    _stateful("RandomShuffle", "x -> T", _unchanged),
     # A stream's key and the two halves of its counter, which then moves on.
     op(
         "_NextPhiloxState",
