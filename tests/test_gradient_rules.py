@@ -27,6 +27,7 @@ NO_GRADIENT = {"tf.PreventGradient", "tf.TensorListConcatLists", "tf.Unique"}
 DEPARTURES = {
     "FusedBatchNorm": "it ignores the statistics",
     "SoftmaxCrossEntropyWithLogits": "it ignores how the second result depends on the labels",
+    "CTCLoss": "it ignores the second result",
     "TensorScatterUpdate": "it credits overwritten rows",
     "DynamicStitch": "it credits overwritten rows",
     "ImageProjectiveTransform": "it warps by the inverse transform",

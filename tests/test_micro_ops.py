@@ -25,7 +25,9 @@ REFUSED = "Bitcast BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift RightShift C
 # The shape of these ops' results may depend on their inputs' values.
 DYNAMIC = (
     "Where Unique Range DynamicStitch ParallelDynamicStitch "
-    "SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin"
+    "SegmentSum SegmentMean SegmentProd SegmentMax SegmentMin "
+    "DynamicPartition SparseFillEmptyRows SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN "
+    "SparseSegmentSumGradV2 SparseSegmentMeanGradV2 SparseSegmentSqrtNGradV2"
 )
 
 

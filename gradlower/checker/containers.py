@@ -75,6 +75,7 @@ _SAMPLES: dict[str, Generator] = {
     "ResourceScatterMin ResourceScatterMax": lambda draw: _at_rows(draw, 2),
     "ResourceScatterNdUpdate ResourceScatterNdAdd ResourceScatterNdSub ResourceScatterNdMin "
     "ResourceScatterNdMax": lambda draw: _at_rows(draw, 2, 1),
+    "ResourceStridedSliceAssign": lambda draw: Sample(_variable(draw), [0], [3], [2], draw.floats(_ITEM)),
     "TensorListFromTensor": lambda draw: Sample(draw.floats(_WHOLE), _ITEM),
     "TensorListStack TensorListPopBack": lambda draw: Sample(_list(draw), _ITEM),
     "TensorListGetItem": lambda draw: Sample(_list(draw), draw.integer(0, _ROWS - 1), _ITEM),

@@ -39,6 +39,11 @@ class Slot(NamedTuple):
     element: str
     repeats: bool = False
 
+    @property
+    def is_one_integer(self) -> bool:
+        """Whether the operand is a scalar, for which files may also have a vector of one element."""
+        return self.element == "int" and self.name in ("axis", "count", "depth", "k")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Row:
@@ -154,6 +159,9 @@ class Row:
                     raise IllTyped(f"takes {' or '.join(sorted(self.takes))} elements, not {dtype}")
             elif element not in ("any", dtype.name, dtype.kind):
                 raise IllTyped(f"operand '{name}' must have {element} elements, not {dtype}")
+        for operand, slot in zip(operands, slots, strict=True):
+            if slot.is_one_integer and operand.shape not in (None, (), (1,)):
+                raise IllTyped(f"operand '{slot.name}' must be one number, not {operand}")
         dtypes: list[DType] = []
         for counted_by, element, repeats in self.results:
             if element == "any":
@@ -241,6 +249,7 @@ def _parameter_names(function: Callable[..., Any]) -> frozenset[str] | None:
 
 # Attributes that pick a kernel, a device or a check in TensorFlow, and never the result.
 _TF_HINTS = frozenset(
+    "_disable_call_shape_inference "
     "allowed_devices config config_proto debug_name executor_type grad_a grad_b grad_x grad_y "  # noqa: SIM905
     "incompatible_shape_error parallel_iterations use_cudnn_on_gpu use_locking validate_indices "
     "validate_shape".split()

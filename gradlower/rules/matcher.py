@@ -11,7 +11,7 @@ from xdsl.ir import OpResult, SSAValue
 
 from gradlower.dialects.dtypes import ABSENT
 from gradlower.dialects.operation import TableOp
-from gradlower.dialects.table import Row, rounded
+from gradlower.dialects.table import Row, Slot, rounded
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.verbatim import is_verbatim
 from gradlower.rules.facts import Facts
@@ -19,6 +19,7 @@ from gradlower.rules.helpers import as_lists
 from gradlower.rules.model import Bind, BindConstant, BindRun, Equals, OpPattern, Pattern
 
 Bindings: TypeAlias = dict[str, Any]
+_RUN = Slot("", "", repeats=True)
 
 
 class Matcher:
@@ -35,37 +36,35 @@ class Matcher:
         if (op.row.attributes or pattern.rest) and not self._attributes(pattern, op, bound):
             return
         operands = tuple(op.operands)
-        elements = [slot.element for slot in op.row.slots(len(operands))]
-        goals = self._aligned(pattern.operands, operands, elements)
+        slots = op.row.slots(len(operands))
+        goals = self._aligned(pattern.operands, operands, slots)
         if goals is None:
             self.mismatch = f"'{op.name}' has {len(operands)} operands"
             return
         yield from self._all(goals, bound)
         if "commutative" in op.row.families and operands[0] is not operands[1]:
-            yield from self._all(self._aligned(pattern.operands, operands[::-1], elements) or [], bound)
+            yield from self._all(self._aligned(pattern.operands, operands[::-1], slots) or [], bound)
 
     @staticmethod
     def _aligned(
-        patterns: Sequence[Pattern], operands: Sequence[SSAValue], elements: Sequence[str]
-    ) -> list[tuple[Pattern, Any, str]] | None:
+        patterns: Sequence[Pattern], operands: Sequence[SSAValue], slots: Sequence[Slot]
+    ) -> list[tuple[Pattern, Any, Slot]] | None:
         at = next((i for i, pattern in enumerate(patterns) if type(pattern) is BindRun), None)
         if at is None:
             return (
-                list(zip(patterns, operands, elements, strict=True))
-                if len(patterns) == len(operands)
-                else None
+                list(zip(patterns, operands, slots, strict=True)) if len(patterns) == len(operands) else None
             )
         end = len(operands) - (len(patterns) - at - 1)
         if end < at:
             return None
         grouped = [*operands[:at], list(operands[at:end]), *operands[end:]]
-        return list(zip(patterns, grouped, [*elements[:at], "", *elements[end:]], strict=True))
+        return list(zip(patterns, grouped, [*slots[:at], _RUN, *slots[end:]], strict=True))
 
-    def _all(self, goals: Sequence[tuple[Pattern, Any, str]], bound: Bindings) -> Iterator[Bindings]:
+    def _all(self, goals: Sequence[tuple[Pattern, Any, Slot]], bound: Bindings) -> Iterator[Bindings]:
         bound = dict(bound)
-        for position, (pattern, value, element) in enumerate(goals):
+        for position, (pattern, value, slot) in enumerate(goals):
             if not isinstance(pattern, OpPattern):
-                if not self._leaf(pattern, value, element, bound):
+                if not self._leaf(pattern, value, slot, bound):
                     return
                 continue
             self._facts.looks_around += 1
@@ -81,12 +80,14 @@ class Matcher:
             return
         yield bound
 
-    def _leaf(self, pattern: Pattern, value: Any, element: str, bound: Bindings) -> bool:
+    def _leaf(self, pattern: Pattern, value: Any, slot: Slot, bound: Bindings) -> bool:
         if isinstance(pattern, Bind | BindRun):
             return self._bind(pattern.name, value, bound)
         tensor = self._facts[value]
         # Sizes, axes and indices become plain numbers and lists. Data stays a tensor.
-        is_index = element == "int" or (element == "any" and tensor.dtype.kind == "int")
+        is_index = slot.element == "int" or (slot.element == "any" and tensor.dtype.kind == "int")
+        if slot.is_one_integer and tensor.value is not None and tensor.value.shape == (1,):
+            tensor = Tensor(tensor.dtype, (), tensor.value.reshape(()))
         if isinstance(pattern, Equals):
             self.mismatch = f"an operand is not {pattern.value}"
             return _equals(tensor, pattern.value, is_index)

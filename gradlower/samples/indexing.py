@@ -52,6 +52,17 @@ def _stitch(draw: Draw, overlaps: bool) -> Sample:
     return Sample(*given, *(draw.floats([*np.shape(some), *rest]) for some in indices))
 
 
+def _partition(draw: Draw) -> Sample:
+    shape, count = draw.shape(1), draw.integer(1, 4)
+    ids = draw.indices(shape[: draw.integer(0, len(shape))], count)
+    return Sample(draw.floats(shape), ids, num_partitions=count)
+
+
+def _inplace(draw: Draw) -> Sample:
+    shape, count = draw.shape(1), draw.integer(1, 3)
+    return Sample(draw.floats(shape), draw.indices([count], shape[0]), draw.floats([count, *shape[1:]]))
+
+
 SAMPLES: dict[str, Generator] = {
     "Gather": _gather,
     "GatherNd": lambda draw: Sample(*_tensor_scatter(draw).operands[:2]),
@@ -64,6 +75,8 @@ SAMPLES: dict[str, Generator] = {
     "DynamicStitch": lambda draw: _stitch(draw, overlaps=True),
     "ParallelDynamicStitch": lambda draw: _stitch(draw, overlaps=False),
     "InvertPermutation": lambda draw: Sample(np.argsort(draw.indices([draw.batch + 3], 99)).astype(np.int32)),
+    "DynamicPartition": _partition,
+    "InplaceUpdate InplaceAdd InplaceSub": _inplace,
     "Where": lambda draw: Sample(draw.bools(draw.shape(1))),
     "Unique": lambda draw: Sample(draw.indices([3 * draw.batch], 4), out_idx=draw.pick(I32, I64)),
 }

@@ -140,6 +140,13 @@ def _strided_slice_grad(draw: Draw) -> Sample:
     return Sample(ShapeOf(x.shape), *bounds, np.array(dy), **forward.attributes)
 
 
+def _strided_slice_update(draw: Draw) -> Sample:
+    forward = strided_slice(draw)
+    x, *bounds = forward.operands
+    part = x[(*numpy_subscripts(x.ndim, *bounds, **forward.attributes), ...)]
+    return Sample(x, *bounds, draw.floats(draw.broadcastable(part.shape)), **forward.attributes)
+
+
 def _mirror(draw: Draw, is_gradient: bool) -> Sample:
     shape, mode = draw.shape(1), draw.pick("REFLECT", "SYMMETRIC")
     paddings = [draw.sizes(2, 0, size - (mode == "REFLECT")) for size in [1, *shape[1:]]]
@@ -222,6 +229,8 @@ SAMPLES: dict[str, Generator] = {
     "ConcatOffset": _concat_offset,
     "BroadcastArgs BroadcastGradientArgs": lambda draw: Sample(*map(ShapeOf, broadcasting_shapes(draw))),
     "TileGrad": _tile_grad,
+    "TensorStridedSliceUpdate": _strided_slice_update,
+    "Empty": lambda draw: Sample(ShapeOf(draw.shape(1)), dtype=draw.pick(draw.dtype, I32), init=True),
     "StridedSliceGrad": _strided_slice_grad,
     "MirrorPad": lambda draw: _mirror(draw, is_gradient=False),
     "MirrorPadGrad": lambda draw: _mirror(draw, is_gradient=True),

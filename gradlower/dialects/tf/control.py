@@ -35,7 +35,7 @@ def _while(values: list[Array], cond: str, body: str, machine: Any) -> Any:
 
 TABLE = [
     op(
-        "PartitionedCall StatefulPartitionedCall",
+        "PartitionedCall StatefulPartitionedCall LegacyCall",
         "*arguments:any -> *",
         None,
         _call,

@@ -92,7 +92,7 @@ def _by_segment(name: str, combine: np.ufunc, takes: frozenset[str], end: str = 
     return op(name, "x, ids:int, count:int -> T", _segments_shape, kernel, takes=takes)
 
 
-def _sorted_segments_shape(x: Tensor, ids: Tensor) -> Shape:
+def sorted_segments_shape(x: Tensor, ids: Tensor) -> Shape:
     return (Size.fresh() if ids.constant is None else max(ids.ints, default=-1) + 1, *x.dims[1:])
 
 
@@ -100,6 +100,18 @@ def _stitched(indices: list[Tensor], parts: list[Tensor]) -> Shape:
     is_constant = all(x.constant is not None for x in indices)
     rows = max((i for x in indices for i in x.ints), default=-1) + 1 if is_constant else Size.fresh()
     return (rows, *parts[0].dims[indices[0].rank :])
+
+
+def _partitioned(x: Tensor, ids: Tensor, num_partitions: int) -> list[Shape]:
+    same_shape(x.dims[: ids.rank], ids.dims)
+    sizes = (Size.fresh() if ids.constant is None else ids.ints.count(i) for i in range(num_partitions))
+    return [(size, *x.dims[ids.rank :]) for size in sizes]
+
+
+def _with_rows_shape(x: Tensor, indices: Tensor, rows: Tensor) -> Shape:
+    (count,) = indices.dims
+    same_shape((count, *x.dims[1:]), rows.dims)
+    return x.dims
 
 
 def _unique(x: Array) -> Any:
@@ -138,9 +150,12 @@ TABLE = [
     _by_segment("UnsortedSegmentProd", np.multiply, NUMBER),
     _by_segment("UnsortedSegmentMax", np.maximum, REAL, "min"),
     _by_segment("UnsortedSegmentMin", np.minimum, REAL, "max"),
-    op("SegmentSum SegmentMean SegmentProd", "x, ids:int -> T", _sorted_segments_shape, takes=NUMBER),
-    op("SegmentMax SegmentMin", "x, ids:int -> T", _sorted_segments_shape, takes=REAL),
+    op("SegmentSum SegmentMean SegmentProd", "x, ids:int -> T", sorted_segments_shape, takes=NUMBER),
+    op("SegmentMax SegmentMin", "x, ids:int -> T", sorted_segments_shape, takes=REAL),
     op("DynamicStitch ParallelDynamicStitch", "*indices:int, *parts -> T", _stitched),
+    op("DynamicPartition", "x, ids:i32 -> T*num_partitions", _partitioned),
+    op("InplaceUpdate", "x, indices:i32, rows -> T", _with_rows_shape),
+    op("InplaceAdd InplaceSub", "x, indices:i32, rows -> T", _with_rows_shape, takes=NUMBER),
     op("Where", "x -> i64", lambda x: (Size.fresh(), x.rank), lambda x: np.argwhere(x)),
     op("Unique", "x -> T, out_idx", lambda x: [(Size.fresh(),), x.shape], _unique, takes=REAL, out_idx=I32),
 ]

@@ -248,6 +248,7 @@ TABLE = [
         families="sizes",
     ),
     op("Fill", "shape:int, value -> T", lambda shape, value: shape.sizes),
+    op("Empty", "shape:i32 -> dtype", lambda shape: shape.sizes, init=False),
     op("ZerosLike OnesLike", "x -> T", lambda x: Tensor(x.dtype, x.shape, holds=x.holds)),
     op(
         "Tile",

@@ -1,5 +1,7 @@
 """Ops that cut a regular part out of a tensor, or put a border around it."""
 
+from contextlib import suppress
+from itertools import zip_longest
 from types import EllipsisType
 from typing import Any, TypeAlias
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from gradlower.dialects.attributes import AttributeSpec, Kind
 from gradlower.dialects.dtypes import NUMBER, Array
-from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, axis_index, product, same_size
+from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, Unknown, axis_index, product, same_size
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.tf.layout import whole_parts, with_size
@@ -16,6 +18,7 @@ Subscript: TypeAlias = Dim | slice | None
 SLICE_MASKS: dict[str, Any] = dict.fromkeys(
     ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), 0
 )
+SLICE_UPDATE = "begin:int, end:int, strides:int, value"
 _MIRROR = AttributeSpec(Kind.STRING, choices=("REFLECT", "SYMMETRIC"))
 
 
@@ -66,6 +69,18 @@ def strided_shape(shape: Shape, entries: list[Subscript]) -> Shape:
 
 def _strided_slice_shape(x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, **masks: int) -> Shape:
     return strided_shape(x.dims, subscripts(x.rank, begin.sizes, end.sizes, strides.sizes, **masks))
+
+
+def updated_shape(
+    x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, value: Tensor, **masks: int
+) -> Shape:
+    """The value must broadcast to the slice, apart from leading axes of size 1."""
+    with suppress(Unknown):
+        part = _strided_slice_shape(x, begin, end, strides, **masks)
+        pairs = zip_longest(reversed(value.dims), reversed(part), fillvalue=1)
+        if any(isinstance(a, int) and isinstance(b, int) and a not in (1, b) for a, b in pairs):
+            raise IllTyped(f"cannot assign {value} to a slice of shape {list(part)}")
+    return x.dims
 
 
 def _strided_slice(x: Array, begin: Array, end: Array, strides: Array, **masks: int) -> Any:
@@ -152,6 +167,7 @@ TABLE = [
         families="sizes",
         **SLICE_MASKS,
     ),
+    op("TensorStridedSliceUpdate", f"x, {SLICE_UPDATE} -> T", updated_shape, **SLICE_MASKS),
     op("PadV2", "x, paddings:int, fill -> T", padded_shape, _pad),
     op("Pad", "x, paddings:int -> T", padded_shape),
     op(

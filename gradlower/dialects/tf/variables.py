@@ -9,6 +9,7 @@ from gradlower.dialects.dtypes import FLOAT, I32, Array, DType
 from gradlower.dialects.sizes import Shape
 from gradlower.dialects.table import Effect, Row, op
 from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tf.slicing import SLICE_MASKS, SLICE_UPDATE, updated_shape
 
 
 def _held(handle: Tensor, dtype: DType) -> Shape | None:
@@ -39,12 +40,18 @@ def _gathered_nd_shape(handle: Tensor, indices: Tensor, dtype: DType) -> Shape |
     return (*indices.dims[:-1], *held.dims[depth:]) if isinstance(depth, int) else None
 
 
+def _slice_assigned(handle: Tensor, *operands: Tensor, **masks: int) -> list[Shape]:
+    if handle.holds:
+        updated_shape(handle.holds, *operands, **masks)
+    return []
+
+
 def _query(names: str, signature: str, shape: Any, kernel: Any = None, **attributes: Any) -> list[Row]:
     return op(names, signature, shape, kernel, effect=Effect.READ, families="variable", **attributes)
 
 
-def _update(names: str, operands: str, **attributes: Any) -> list[Row]:
-    return op(names, f"{operands} ->", None, effect=Effect.WRITE, families="variable", **attributes)
+def _update(names: str, operands: str, shape: Any = None, **attributes: Any) -> list[Row]:
+    return op(names, f"{operands} ->", shape, effect=Effect.WRITE, families="variable", **attributes)
 
 
 def _optimizer(name: str, slots: str, operands: str, kind: str = "Apply", **attributes: Any) -> list[Row]:
@@ -88,6 +95,7 @@ TABLE = [
         "handle:resource, indices:int, updates",
         bad_indices_policy=choice("", "DEFAULT", "ERROR"),
     ),
+    _update("ResourceStridedSliceAssign", f"handle:resource, {SLICE_UPDATE}", _slice_assigned, **SLICE_MASKS),
     _optimizer("GradientDescent", "", "rate, gradient"),
     _dense_and_sparse("Momentum", "velocity", "rate, gradient, momentum", use_nesterov=False),
     _dense_and_sparse("KerasMomentum", "velocity", "rate, gradient, momentum", use_nesterov=False),
