@@ -249,10 +249,9 @@ def _parameter_names(function: Callable[..., Any]) -> frozenset[str] | None:
 
 # Attributes that pick a kernel, a device or a check in TensorFlow, and never the result.
 _TF_HINTS = frozenset(
-    "_disable_call_shape_inference "
     "allowed_devices config config_proto debug_name executor_type grad_a grad_b grad_x grad_y "  # noqa: SIM905
     "incompatible_shape_error parallel_iterations use_cudnn_on_gpu use_locking validate_indices "
-    "validate_shape".split()
+    "validate_shape _disable_call_shape_inference".split()
 )
 
 

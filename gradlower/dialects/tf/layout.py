@@ -112,7 +112,20 @@ def _packed(parts: list[Tensor], axis: int) -> Shape | None:
     return None if shape is None else with_new_axis(shape, axis, len(parts))
 
 
+def _check_scalars(*scalars: Tensor) -> None:
+    """TensorFlow also takes these as vectors of one element."""
+    for x in scalars:
+        if x.shape not in (None, (), (1,)):
+            raise IllTyped(f"expected one number, not {x}")
+
+
+def _filled(shape: Tensor, value: Tensor) -> Shape:
+    _check_scalars(value)
+    return tuple(shape.sizes)
+
+
 def _range_shape(start: Tensor, limit: Tensor, delta: Tensor) -> Shape:
+    _check_scalars(start, limit, delta)
     if any(x.value is None for x in (start, limit, delta)):
         return (Size.fresh(),)
     if limit.constant is None or start.constant is None or delta.constant is None:
@@ -123,7 +136,7 @@ def _range_shape(start: Tensor, limit: Tensor, delta: Tensor) -> Shape:
 def _range_length(start: Array, limit: Array, delta: Array) -> int:
     if delta == 0 or not np.isfinite(length := (limit - start) / delta) or length < 0:
         raise IllTyped(f"there is no range from {start} to {limit} in steps of {delta}")
-    return math.ceil(float(length))
+    return math.ceil(length.item())
 
 
 def _range(start: Array, limit: Array, delta: Array) -> Any:
@@ -247,7 +260,7 @@ TABLE = [
         lambda x, shape: np.broadcast_to(x, shape.tolist()),
         families="sizes",
     ),
-    op("Fill", "shape:int, value -> T", lambda shape, value: shape.sizes),
+    op("Fill", "shape:int, value -> T", _filled),
     op("Empty", "shape:i32 -> dtype", lambda shape: shape.sizes, init=False),
     op("ZerosLike OnesLike", "x -> T", lambda x: Tensor(x.dtype, x.shape, holds=x.holds)),
     op(

@@ -3,7 +3,7 @@
 A sparse tensor is three operands: a row of indices for each entry, the entries' values, and the dense shape.
 """
 
-from gradlower.dialects.dtypes import FLOAT, INTEGER, NUMBER
+from gradlower.dialects.dtypes import FLOAT, INTEGER, NUMBER, REAL
 from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, same_shape
 from gradlower.dialects.table import Row, op
 from gradlower.dialects.tensor import Tensor
@@ -35,7 +35,7 @@ def _bags(combiner: str, takes: frozenset[str]) -> list[Row]:
     return [
         *op(name, f"{operands} -> T", _bags_shape, takes=takes, sparse_gradient=False),
         *op(f"{name}WithNumSegments", f"{counted} -> T", _bags_shape, takes=takes, sparse_gradient=False),
-        *op(f"{name}Grad", f"{counted} -> T", _bags_shape, takes=FLOAT),
+        *op(f"{name}Grad", f"{counted} -> T", _bags_shape, takes=takes),
         *op(f"{name}GradV2", "dy, indices:U, ids:int, count:int -> T, U", _used_rows_shapes, takes=FLOAT),
     ]
 
@@ -67,7 +67,7 @@ def _ctc_shapes(logits: Tensor, indices: Tensor, labels: Tensor, lengths: Tensor
 
 
 TABLE = [
-    _bags("Sum", NUMBER),
+    _bags("Sum", REAL),
     _bags("Mean", FLOAT),
     _bags("SqrtN", FLOAT),
     op("SparseFillEmptyRows", "indices:U, values, shape:U, default -> U, T, bool, U", _filled_shapes),
