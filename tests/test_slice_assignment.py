@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from devices import plain_devices
 from runtimes import assert_close
-from stateful import floats, named
+from stateful import assert_like_tensorflow, floats, named
 
 import gradlower
 
@@ -61,3 +61,15 @@ def test_it_matches_tensorflow_and_an_index_out_of_range_changes_nothing(name):
 def test_micro_refuses_a_range_that_it_cannot_size():
     with pytest.raises(gradlower.LoweringError, match="micro"):
         calls_of(IN_A_RANGE["window"], on_micro=True)
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64", "float16", "bool"])
+def test_other_element_types(dtype):
+    old, new = ((floats(4, 3, seed=seed) * 4 // 2).astype(dtype) for seed in (0, 1))
+
+    def step(x):
+        v[x].assign(new[0])
+        return v[::2, x].assign(new[1, :2]).read_value()
+
+    (v,) = named(v=old)
+    assert_like_tensorflow(step, [v], np.array(1, np.int32), plain_devices, steps=1)

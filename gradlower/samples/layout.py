@@ -215,7 +215,9 @@ SAMPLES: dict[str, Generator] = {
     "ConcatV2": _concat,
     "Pack": _pack,
     "Unpack": _unpack,
-    "Range": lambda draw: Sample(draw.indices([], 3), draw.integer(3, 9), draw.integer(1, 3)),
+    "Range": lambda draw: Sample(
+        draw.indices(draw.pick([], [], [1]), 3), draw.integer(3, 9), draw.integer(1, 3)
+    ),
     "Split": _split,
     "SplitV": _split_v,
     "Slice": _slice,

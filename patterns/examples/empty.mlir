@@ -25,3 +25,9 @@ func.func @empty(%x: tensor<0x3xf32>, %flags: tensor<0x3xi1>) {
   %any = "tf.Any"(%flags, %one) : (tensor<0x3xi1>, tensor<i32>) -> tensor<0xi1>
   return
 }
+
+func.func @empty_part(%x: tensor<0x3xf32>, %y: tensor<2x3xf32>) {
+  %axis = "tf.Const"() <{value = dense<0> : tensor<i32>}> : () -> tensor<i32>
+  %joined = "tf.ConcatV2"(%x, %y, %axis) : (tensor<0x3xf32>, tensor<2x3xf32>, tensor<i32>) -> tensor<2x3xf32>
+  return
+}

@@ -91,10 +91,12 @@ TABLE = [
     op("MatrixBandPart", "x, below:int, above:int -> T", lambda x, below, above: x.shape),
     op(
         "MatrixDiagV3",
-        "diagonal, k:int, rows:int, columns:int, fill -> T",
+        "diagonal, offsets:int, rows:int, columns:int, fill -> T",
         _diagonal_matrix_shape,
         align="RIGHT_LEFT",
     ),
-    op("MatrixDiagPartV3", "x, k:int, fill -> T", _diagonal_shape, align="RIGHT_LEFT"),
-    op("MatrixSetDiagV3", "x, diagonal, k:int -> T", lambda x, diagonal, k: x.shape, align="RIGHT_LEFT"),
+    op("MatrixDiagPartV3", "x, offsets:int, fill -> T", _diagonal_shape, align="RIGHT_LEFT"),
+    op(
+        "MatrixSetDiagV3", "x, diagonal, offsets:int -> T", lambda x, diagonal, k: x.shape, align="RIGHT_LEFT"
+    ),
 ]
