@@ -84,6 +84,8 @@ def updated_shape(
 
 
 def _strided_slice(x: Array, begin: Array, end: Array, strides: Array, **masks: int) -> Any:
+    if None in (*begin.flat, *end.flat, *strides.flat):  # NumPy would take that for a new axis.
+        raise Unknown("a subscript is not known until run time")
     return x[(*subscripts(x.ndim, begin.tolist(), end.tolist(), strides.tolist(), **masks), ...)]
 
 
