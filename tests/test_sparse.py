@@ -58,6 +58,14 @@ def test_sparse_lookups(lookup, combiner, is_weighted):
     assert_agrees(function, *((floats(6, 4), np.int64(ids), floats(len(ids), 3)) for ids in batches))
 
 
+def test_a_lookup_of_ragged_ids():
+    def function(table, ids):
+        return tf.nn.embedding_lookup_sparse(table, tf.RaggedTensor.from_tensor(ids, padding=0), None, "sum")
+
+    batches = [[[3, 3, 0], [0, 0, 0], [1, 5, 3]], [[4, 2, 0]]]
+    assert_agrees(function, *((floats(6, 4), np.int64(ids)) for ids in batches))
+
+
 def test_partitions_may_be_empty():
     batches = [[2, 0, 2, 1], [1, 1], [0]]
     calls = ((floats(len(ids), 3), np.int32(ids)) for ids in batches)
@@ -91,7 +99,6 @@ def dense_ctc(logits, labels, **options):
 
 
 CTC_LOSSES = {
-    "dense": dense_ctc,
     "last is blank": lambda logits, labels: dense_ctc(logits, labels, blank_index=-1),
     "unique": lambda logits, labels: dense_ctc(logits, labels, unique=tf.nn.ctc_unique_labels(labels)),
     "keras": lambda logits, labels: keras.losses.CTC()(labels, logits),

@@ -91,9 +91,9 @@ class Size:
             case "tf.AddV2", int(offset), Size() as rest if not atoms and len(self.atoms) == 1:
                 return rest * self.factor + (offset * self.factor + factor)
         if len(atoms) == factor == 1 and (formula := atoms[0].formula) and formula[0] == "tf.AddV2":
-            for term, rest in (formula[1:], formula[:0:-1]):  # n + (m - n) is m, as in padding to a length.
+            for term, total in (formula[1:], formula[:0:-1]):  # n + (m - n) is m, as in padding to a length.
                 if term == -self:
-                    return rest
+                    return total
         least = 0 if factor > 0 and self.factor > 0 else -1
         first, second = sorted((self, other), key=lambda term: _parts(term)[::-1])
         return _computed_atom("tf.AddV2", first, second, least)

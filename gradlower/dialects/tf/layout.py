@@ -136,7 +136,7 @@ def _range_shape(start: Tensor, limit: Tensor, delta: Tensor) -> Shape:
 def _range_length(start: Array, limit: Array, delta: Array) -> int:
     if delta == 0 or not np.isfinite(length := (limit - start) / delta) or length < 0:
         raise IllTyped(f"there is no range from {start} to {limit} in steps of {delta}")
-    return math.ceil(length.item())
+    return math.ceil(float(length.item()))
 
 
 def _range(start: Array, limit: Array, delta: Array) -> Any:

@@ -40,7 +40,7 @@ def _gathered_nd_shape(handle: Tensor, indices: Tensor, dtype: DType) -> Shape |
     return (*indices.dims[:-1], *held.dims[depth:]) if isinstance(depth, int) else None
 
 
-def _slice_assigned(handle: Tensor, *operands: Tensor, **masks: int) -> list[Shape]:
+def _slice_assigned(handle: Tensor, *operands: Tensor, **masks: Any) -> list[Shape]:
     if handle.holds:
         updated_shape(handle.holds, *operands, **masks)
     return []
