@@ -26,6 +26,7 @@ LEFT_OUT = (
     "(?<!Stop)Grad|Backprop"  # Backward programs bring these.
     "|Complex|Real$|Imag|Bitcast|Is(Nan|Inf|Finite)|Stateless|Unique"  # No real gradient passes through.
     "|FFT|Angle|Multinomial|Shuffle|gamma"  # Complex, random, or full of poles.
+    "|Inplace|CTCLoss|SparseToDense"  # TensorFlow has no gradient for some operands or results.
     "|EnsureShape"  # TensorFlow spells its unknown sizes differently.
     # TensorFlow's gradient is not the derivative: see docs/gradients.md.
     "|Projective|FusedBatchNorm|tf.SoftmaxCross|TensorScatterUpdate|DynamicStitch|Cumprod|OneHot|MatrixDiagV3|MaxPool3D"
