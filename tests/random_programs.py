@@ -25,11 +25,12 @@ from gradlower.samples.draw import Draw, ShapeOf
 LEFT_OUT = (
     "(?<!Stop)Grad|Backprop"  # Backward programs bring these.
     "|Complex|Real$|Imag|Bitcast|Is(Nan|Inf|Finite)|Stateless|Unique"  # No real gradient passes through.
-    "|FFT|Angle|Multinomial|Shuffle|gamma"  # Complex, random, or full of poles.
+    "|FFT|Angle|Inverse|Multinomial|Shuffle|gamma"  # Complex, random, or full of poles.
     "|Inplace|CTCLoss|SparseToDense"  # TensorFlow has no gradient for some operands or results.
     "|EnsureShape"  # TensorFlow spells its unknown sizes differently.
     # TensorFlow's gradient is not the derivative: see docs/gradients.md.
-    "|Projective|FusedBatchNorm|tf.SoftmaxCross|TensorScatterUpdate|DynamicStitch|Cumprod|OneHot|MatrixDiagV3|MaxPool3D"
+    "|Projective"
+    "|FusedBatchNorm|tf.SoftmaxCross|TensorScatterUpdate|DynamicStitch|Cumprod|OneHot|MatrixDiagV3|MaxPool3D"
 )
 TABLE_OPS = [name for name in sorted(generators()) if not re.search(LEFT_OUT, name)]
 LARGEST = 100

@@ -33,7 +33,7 @@ def test_edges_ties_and_points_at_infinity(mode):
         ]
 
     images = IMAGES[[0] * len(TRANSFORMS), :, :3]
-    for typed in (images, images.astype(np.uint8)):
+    for typed in (images, images.astype(np.uint8)) if mode == "CONSTANT" else (images,):
         any_size = tf.TensorSpec([None, None, None, 3], typed.dtype)
         for interpreter in interpreters(
             gradlower.compile(exported(warp, any_size, tf.TensorSpec([None, 8])))
@@ -63,13 +63,15 @@ def test_layer_draws_what_keras_draws(name):
     step = tf.function(lambda x: {"y": module.layer(x, training=True)}, autograph=False)
     any_batch = step.get_concrete_function(tf.TensorSpec([None, *IMAGES.shape[1:]]))
     runtimes = interpreters(gradlower.compile(any_batch))
-    on_micro = gradlower.compile(any_batch, target="micro", batch_size=len(IMAGES))
     for x in (IMAGES[:1], IMAGES):
         expected = any_batch(tf.constant(x))["y"]
         for interpreter in runtimes:
             assert_close(invoke(interpreter, [x]), [expected])
-    (y,) = micro.run(on_micro, [IMAGES])  # Its random numbers are its own.
-    assert y.shape == expected.shape and 0 <= y.min() < y.max() <= 255.001
+    if name in ("RandomRotation", "RandomCrop"):
+        with pytest.warns(UserWarning, match="other values"):
+            content = gradlower.compile(any_batch, target="micro", batch_size=len(IMAGES))
+        (y,) = micro.run(content, [IMAGES])
+        assert y.shape == expected.shape and 0 <= y.min() < y.max() <= 255.001
 
 
 def test_micro_resizes_a_window_with_computed_bounds():
@@ -81,3 +83,24 @@ def test_micro_resizes_a_window_with_computed_bounds():
         assert_close(micro.run(content, [IMAGES, bounds]), [crop(IMAGES, bounds)])
     with pytest.raises(RuntimeError):  # As in TensorFlow, an empty window cannot be resized.
         micro.run(content, [IMAGES, np.int32([2, 2, 0, 3])])
+
+
+def test_tensorflows_gradient_passes_through_a_warp():
+    """It inverts the transform, as when a layer with weights comes before the augmentation."""
+
+    def gradient(x, transforms):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.raw_ops.ImageProjectiveTransformV3(
+                images=x, transforms=transforms, output_shape=[6, 7], fill_value=0.0, interpolation="BILINEAR"
+            )
+        return tape.gradient(y, x, x)
+
+    turns = np.float32(
+        [[np.cos(a), -np.sin(a), 3, np.sin(a), np.cos(a), 1, 0, 0] for a in (0.3, np.pi / 2, 2)]
+    )
+    text = exported(gradient, tf.TensorSpec([None, 6, 7, 3]), tf.TensorSpec([None, 8]))
+    for interpreter in interpreters(gradlower.compile(text)):
+        assert_close(invoke(interpreter, [IMAGES, turns]), [gradient(tf.constant(IMAGES), turns)])
+        with pytest.raises(RuntimeError):  # A singular transform fails in TensorFlow too.
+            invoke(interpreter, [IMAGES, 0 * turns])

@@ -13,6 +13,7 @@ from runtimes import interpreters, invoke
 import gradlower
 from gradlower.cli import main
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*but other values")
 LOGITS = np.float32([[0, 1, -np.inf, 2, -1], [1000, np.nan, 1001, np.inf, -np.inf], [-1e4] * 5])
 
 
