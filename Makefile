@@ -1,11 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo bench clean
+# What docs/targets.md names as the oldest runtimes.
+OLDEST := ai-edge-litert==1.4.0 tflite-micro==0.dev20250903221919
+OLDEST_TESTS := ops micro_ops kernel_limits long_sums runtime_faults whole_steps
+
+.PHONY: test test-oldest lint demo bench clean
 
 test: .venv/.dev
 	$(BIN)/lit --succinct --verbose lit_tests
 	$(BIN)/pytest -q -n auto
+
+# Today's environment compiles the files, and the other one runs them.
+test-oldest: .venv/.dev .venv/oldest/.installed
+	GRADLOWER_OLDEST_PYTHON=.venv/oldest/bin/python $(BIN)/pytest -q -n auto -k 'not interpreter_matches' \
+		$(OLDEST_TESTS:%=tests/test_%.py)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -28,6 +37,12 @@ bench: .venv/.bench
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	$(BIN)/python -m compileall -q gradlower
+	touch $@
+
+# Without --no-deps, that Micro would bring TensorFlow, which it needs only for its file tools.
+.venv/oldest/.installed: Makefile
+	$(PYTHON) -m venv .venv/oldest
+	.venv/oldest/bin/python -m pip install --quiet --no-deps $(OLDEST) flatbuffers numpy
 	touch $@
 
 clean:

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import oldest
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
@@ -10,11 +11,13 @@ runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime", reason
 
 
 def interpreter(content, arena_size=4 << 20):
+    if oldest.PYTHON:
+        return oldest.Remote().micro(content, arena_size)
     return runtime.Interpreter.from_bytes(content, arena_size=arena_size)
 
 
-def run(content, inputs):
-    micro = interpreter(content)
+def run(content, inputs, arena_size=4 << 20):
+    micro = interpreter(content, arena_size)
     for index, array in enumerate(inputs):
         micro.set_input(array, index)
     micro.invoke()

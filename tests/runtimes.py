@@ -1,6 +1,7 @@
 """Running a compiled file on the real LiteRT, and comparing arrays."""
 
 import numpy as np
+import oldest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 RESOLVERS = {"xnnpack": OpResolverType.AUTO, "builtin": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES}
@@ -10,6 +11,8 @@ TOLERANCES = {"float16": 5e-3, "bfloat16": 4e-2, "float32": 2e-5, "complex64": 2
 
 def interpreters(content, **options):
     """One with XNNPACK and one without."""
+    if oldest.PYTHON:
+        return [oldest.Remote().litert(content, resolver.name, **options) for resolver in RESOLVERS.values()]
     return [
         Interpreter(model_content=content, experimental_op_resolver_type=resolver, **options)
         for resolver in RESOLVERS.values()

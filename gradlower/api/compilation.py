@@ -60,7 +60,7 @@ class Compiled:
     def _flatbuffer(self) -> bytearray:
         from gradlower.formats.tflite_writer import write_tflite  # LiteRT's schema is slow to import.
 
-        return write_tflite(self.module, self.entries, target_named(self.target))
+        return write_tflite(self.module, self.entries)
 
     def save(self, output: str | PathLike[str]) -> bytes | bytearray:
         """What was written, without the copy of the weights that `bytes` would cost."""

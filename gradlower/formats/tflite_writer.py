@@ -23,7 +23,7 @@ from gradlower.formats.programs import TFLITE_IDENTIFIER
 from gradlower.formats.tflite_file import FLATBUFFER_FAULTS, SCHEMA_VERSION, with_appended_files
 from gradlower.formats.tflite_ops import written_options
 from gradlower.formats.tflite_types import tensor_fields
-from gradlower.targets import Limits, Target
+from gradlower.targets.versions import version_of
 
 _BUFFER_ALIGNMENT = 16
 _MAX_DEPRECATED_CODE = 127
@@ -31,10 +31,10 @@ _MAX_FILE_BYTES = (1 << 31) - (1 << 24)  # A flatbuffer's offsets are 32-bit; th
 _BYTES_PER_TENSOR = 256  # With the op that makes it. A builder that runs out of room copies all the weights.
 
 
-def write_tflite(module: ModuleOp, entries: Sequence[FuncOp], target: Target) -> bytearray:
+def write_tflite(module: ModuleOp, entries: Sequence[FuncOp]) -> bytearray:
     """Each entry becomes a signature, and the first one subgraph 0."""
     try:
-        content = _packed(_ModelWriter(reachable(module, entries), target).model(module, entries))
+        content = _packed(_ModelWriter(reachable(module, entries)).model(module, entries))
         return with_appended_files(content, _named_bytes(module, records.APPENDED_FILES))
     except (IllTyped, KeyError, *FLATBUFFER_FAULTS) as error:  # The text can give `tfl` attributes any value.
         raise LoweringError(at_op(module, f"a .tflite file cannot hold this program: {error}")) from None
@@ -131,8 +131,8 @@ def _operator_code(builtin: int, version: int, custom_code: str | None) -> Any:
 class _ModelWriter:
     """The tables that all subgraphs share. Each maps an entry to its index."""
 
-    def __init__(self, functions: Sequence[FuncOp], target: Target) -> None:
-        self._functions, self._target = functions, target
+    def __init__(self, functions: Sequence[FuncOp]) -> None:
+        self._functions = functions
         self._subgraphs = {function.sym_name.data: index for index, function in enumerate(functions)}
         self._buffers = {b"": 0}
         self._codes: dict[tuple[int, int, str | None], int] = {}
@@ -159,7 +159,7 @@ class _ModelWriter:
 
     def operator(self, op: TableOp) -> Any:
         builtin, operator = tfl.BUILTINS[op.row], schema.OperatorT()
-        version = _remark(op.attributes, records.VERSION, self._target.limits.get(op.name, Limits()).version)
+        version = _remark(op.attributes, records.VERSION, None) or version_of(op)
         code = builtin.code, version, op.attrs.get("custom_code")
         operator.opcodeIndex = self._codes.setdefault(code, len(self._codes))
         operator.mutatingVariableInputs = _remark(op.attributes, records.MUTATED, None)

@@ -67,6 +67,9 @@ def _check_interface(entry: FuncOp, target: Target) -> None:
         if (tensor := Tensor.of_type(argument.type)).shape is None:
             message = f"the input '{name}' is {argument.type}; export it as a tensor of known rank"
             raise LoweringError(at_op(entry, message))
+        if target.input_types and tensor.dtype.name not in target.input_types.split():
+            message = f"the input '{name}' is {argument.type}, which {target.name} cannot allocate"
+            raise LoweringError(at_op(entry, f"{message} even if it is unused; export the model without it"))
         if target.static_shapes and not tensor.is_static:
             message = (
                 f"the input '{name}' is {argument.type}, and {target.name} takes static shapes only; "

@@ -84,8 +84,9 @@ def legalize_function(
     legalizing = own + legalizing_rules()
     tuned = Stage(preferred, fallback, legalizing, simplifies=True, refines_signature=not keeps_signature)
     settings = options.settings(for_target=True)
-    for _ in range(2):
-        rewrite(function, tuned, settings, facts)
+    rewrite(function, tuned, settings, facts)
+    # These wait for the second walk, because tuning merges sums and products, and so decides their length.
+    rewrite(function, replace(tuned, rules=preferred + builtin_rules("targets/numerics")), settings, facts)
     fusing = tuning.where(lambda rule: rule.pattern.row.name.startswith("tfl."))
     legalized = replace(tuned, rules=legalizing + fusing, unless=Rules(), constant="tfl.pseudo_const")
     rewrite(function, legalized, settings, facts)

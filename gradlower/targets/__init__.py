@@ -11,6 +11,7 @@ from typing import Any
 from gradlower.dialects.dtypes import ABSENT
 from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import TableOp
+from gradlower.dialects.sizes import product
 from gradlower.errors import InputError, suggest
 from gradlower.rules.facts import Facts
 from gradlower.rules.library import Rules, builtin_rules
@@ -31,7 +32,9 @@ class Limits:
     rank: int | None = None
     constant: tuple[int, ...] = ()  # The operands that must be constants.
     operands: int | None = None  # How many there may be.
-    version: int = 1
+    axes: int | None = None  # How many a reduction takes at once.
+    taps: int | None = None  # How many elements a pool's window may hold.
+    step: int | None = None  # The largest stride or dilation.
 
     def objection(self, op: TableOp, facts: Facts) -> str | None:
         operands = [facts[operand] for operand in op.operands]
@@ -51,6 +54,13 @@ class Limits:
             return f"takes ranks up to {self.rank}, not {max(ranks)}"
         if self.operands is not None and len(operands) > self.operands:
             return f"takes up to {self.operands} operands, not {len(operands)}"
+        if self.axes is not None and operands[1].is_static and product(operands[1].dims) > self.axes:
+            return f"takes up to {self.axes} axes at once"
+        if self.taps is not None and op.attrs["filter_height"] * op.attrs["filter_width"] > self.taps:
+            return f"is accurate for windows of up to {self.taps} elements"
+        for name, step in op.attrs.items() if self.step else ():
+            if name.startswith(("stride", "dilation")) and step > self.step:
+                return f"takes strides and dilations up to {self.step}, not {step}"
         for position in self.constant:
             if position < len(operands) and operands[position].constant is None:
                 return f"needs a constant as operand {position}"
@@ -72,6 +82,7 @@ class Target:
     rereads_variables: bool = False
     overwrites_operands: bool = False
     steps_per_turn: int = 1
+    input_types: str | None = None  # The element types that it can allocate.
     # What `compile` says if the rule of that name fires.
     notices: dict[str, str] = field(default_factory=dict)
     arena: Costs | None = None
@@ -114,14 +125,14 @@ def target_named(name: str) -> Target:
     for file in files("gradlower.patterns").joinpath("targets", name).iterdir():
         if file.name.endswith(".toml"):
             description |= tomllib.loads(file.read_text("utf-8"))
-            limits |= {op: Limits(**entry) for op, entry in _by_name(description.pop("ops", {})).items()}
-            notices |= _by_name(description.pop("notices", {}), prefix="")
+            limits |= {op: Limits(**entry) for op, entry in by_name(description.pop("ops", {})).items()}
+            notices |= by_name(description.pop("notices", {}), prefix="")
     if arena := description.get("arena"):
-        tables = {key: _by_name(table) for key, table in arena.items() if isinstance(table, dict)}
+        tables = {key: by_name(table) for key, table in arena.items() if isinstance(table, dict)}
         description["arena"] = Costs(**arena | tables)
     return Target(name, limits, notices=notices, **description)
 
 
-def _by_name(table: dict[str, Any], prefix: str = "tfl.") -> dict[str, Any]:
+def by_name(table: dict[str, Any], prefix: str = "tfl.") -> dict[str, Any]:
     """A key may list several names."""
     return {prefix + name: entry for names, entry in table.items() for name in names.split()}

@@ -73,3 +73,24 @@ def axis_runs(sizes: list[Dim], roles: list[Any]) -> list[list[int]]:
 def sizes_in(shape: Tensor) -> list[Dim]:
     """The sizes that a shape operand holds. One that cannot be traced is equal to no other."""
     return shape.sizes
+
+
+def largest_factor(size: Dim, limit: int) -> int:
+    """The largest number up to `limit` that is known to divide a size."""
+    known = size.factor if isinstance(size, Size) else size
+    return next(factor for factor in range(limit, 0, -1) if known % factor == 0)
+
+
+def may_be_zero(size: Dim) -> bool:
+    """Whether an unknown size depends on data, as the number of rows that a mask selects does."""
+    if not isinstance(size, Size) or size.at_least(1):
+        return False
+    for atom in size.atoms:
+        match atom.formula:
+            case "tf.AddV2", int(offset), _ if offset > 0:
+                pass
+            case _, first, second if may_be_zero(first) or may_be_zero(second):
+                return True
+            case None if atom.least < 1:
+                return True
+    return False
