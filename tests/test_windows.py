@@ -58,8 +58,10 @@ def test_xnnpack_runs_a_whole_trainable_convolution(batch, channels, taps, strid
     assert_on_litert(content, inputs, tf.function(step, autograph=False)(*inputs))
     interpreter = interpreters(content)[0]
     interpreter.allocate_tensors()
-    (partition,) = (op for op in interpreter._get_ops_details() if op["op_name"] == "DELEGATE")
-    assert set(partition["outputs"]) == {detail["index"] for detail in interpreter.get_output_details()}
+    partitions = [op for op in interpreter._get_ops_details() if op["op_name"] == "DELEGATE"]
+    assert len(partitions) == (1 if batch else 2)  # LiteRT itself pads an unknown batch into blocks.
+    given = {index for partition in partitions for index in partition["outputs"]}
+    assert given >= {detail["index"] for detail in interpreter.get_output_details()}
 
 
 def test_the_converters_builtins_keep_their_meaning(tmp_path):

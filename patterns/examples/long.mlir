@@ -26,6 +26,11 @@ func.func @masked(%x: tensor<4x65xf32>, %mask: tensor<4xi1>) {
   %rows = "tf.GatherNd"(%x, %where) : (tensor<4x65xf32>, tensor<?x1xi64>) -> tensor<?x65xf32>
   %0 = "tf.BatchMatMulV2"(%rows, %rows) <{adj_x = true}> : (tensor<?x65xf32>, tensor<?x65xf32>) -> tensor<65x65xf32>
   %1 = "tf.BatchMatMulV2"(%rows, %x) <{adj_y = true}> : (tensor<?x65xf32>, tensor<4x65xf32>) -> tensor<?x4xf32>
+  %first = "tf.Const"() <{value = dense<0> : tensor<i32>}> : () -> tensor<i32>
+  %squares = "tf.Square"(%rows) : (tensor<?x65xf32>) -> tensor<?x65xf32>
+  %2 = "tf.Sum"(%rows, %first) : (tensor<?x65xf32>, tensor<i32>) -> tensor<65xf32>
+  %3 = "tf.Sum"(%squares, %first) : (tensor<?x65xf32>, tensor<i32>) -> tensor<65xf32>
+  %4 = "tf.AddV2"(%2, %3) : (tensor<65xf32>, tensor<65xf32>) -> tensor<65xf32>
   return
 }
 
