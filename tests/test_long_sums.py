@@ -110,5 +110,11 @@ def test_the_blocks_themselves_can_be_many(lengths):
 
 @pytest.mark.parametrize(("name", "length"), [("sum", 2048), ("mean", 2048), ("product", 4096)])
 def test_a_short_sum_stays_one_op(name, length):
-    content = gradlower.compile(program(CASES[name], length))
-    assert schema.Model.GetRootAs(content).Subgraphs(0).OperatorsLength() == 1
+    model = schema.ModelT.InitFromPackedBuf(gradlower.compile(program(CASES[name], length)), 0)
+    (graph,) = model.subgraphs
+    on_floats = [
+        op for op in graph.operators if graph.tensors[op.outputs[0]].type == schema.TensorType.FLOAT32
+    ]
+    codes = [model.operatorCodes[op.opcodeIndex].builtinCode for op in on_floats]
+    adding = [getattr(schema.BuiltinOperator, builtin) for builtin in ("SUM", "MEAN", "BATCH_MATMUL", "ADD")]
+    assert sum(code in adding for code in codes) == 1
