@@ -48,11 +48,11 @@ CASES = {
         "!b",
     ),
     "where only a tensor will do": ('%y = "tf.Rank"(%list) : (!v) -> !i', "!i"),
-    "uses index 2 of a list of length 2": (
+    "its index is outside the list": (
         f'%y = "tf.TensorListGetItem"(%list, %two, %any) : (!v, !i, !i) -> {ANY}',
         ANY,
     ),
-    "expects 3 items, not 2": (
+    "length is not its `num_elements`": (
         f'%y = "tf.TensorListStack"(%list, %any) <{{num_elements = 3}}> : (!v, !i) -> {ANY}',
         ANY,
     ),

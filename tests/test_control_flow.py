@@ -11,8 +11,8 @@ from oracle import exported
 from runtimes import assert_close, interpreters, invoke
 
 import gradlower
-from gradlower.passes.control import loops
-from gradlower.passes.control.emitter import Emitter
+from gradlower.passes import partial_unrolling
+from gradlower.passes.control import inliner, loops
 
 PROGRAMS = {f.__name__: with_gradients(f) for f in DIFFERENTIABLE} | {f.__name__: f for f in FORWARD_ONLY}
 
@@ -64,7 +64,7 @@ def test_litert_without_unrolling(name, monkeypatch):
 @pytest.mark.parametrize("name", [f.__name__ for f in DIFFERENTIABLE])
 def test_litert_with_fixed_sizes_and_several_steps_in_a_turn(name, monkeypatch):
     monkeypatch.setattr(loops, "MAX_UNROLLED_STEPS", 0)
-    monkeypatch.setattr(loops, "LARGE_BUFFER_BYTES", 1)
+    monkeypatch.setattr(partial_unrolling, "LARGE_BUFFER_BYTES", 1)
     text, runs = traced(name, 3)
     check(gradlower.compile(text), runs)
 
@@ -199,10 +199,8 @@ def test_a_loop_that_stays_is_not_unrolled_first(steps, most_ops, monkeypatch):
     def forward(x, w):
         return repeat(steps, lambda i, h: [layer(h, w)], x)[0]
 
-    copied, copy = [], Emitter.copy
-    monkeypatch.setattr(
-        Emitter, "copy", lambda self, op, *rest: copied.append(op.name) or copy(self, op, *rest)
-    )
+    copied, copy = [], inliner._copy
+    monkeypatch.setattr(inliner, "_copy", lambda op, operands: copied.append(op.name) or copy(op, operands))
     monkeypatch.setattr(loops, "MAX_UNROLLED_OPS", most_ops)
     assert "WHILE" in ops_of(gradlower.compile(exported(forward, *inputs(3, (1, 1)))))
     assert 0 < copied.count("tf.Tanh") < 10

@@ -9,6 +9,7 @@ from runtimes import assert_close, interpreters, invoke
 from stateful import assert_like_tensorflow, floats, named
 
 import gradlower
+from gradlower.passes import partial_unrolling
 from gradlower.passes.control import loops
 
 X = floats(3, 4)
@@ -17,7 +18,7 @@ X = floats(3, 4)
 @pytest.fixture(autouse=True)
 def every_loop_is_long(monkeypatch):
     monkeypatch.setattr(loops, "MAX_UNROLLED_STEPS", 0)
-    monkeypatch.setattr(loops, "LARGE_BUFFER_BYTES", 1)
+    monkeypatch.setattr(partial_unrolling, "LARGE_BUFFER_BYTES", 1)
 
 
 def subgraphs_of(content):

@@ -154,7 +154,8 @@ def unpacked(instance: Instance) -> Instance:
 
 def _unpacking(container: SSAValue, content: Tensor, is_optional: bool) -> Sequence[TableOp]:
     if is_optional:
-        return [create_op(row_named("tf.OptionalGetValue"), [container], {}, [content.type])]
+        get = row_named("tf.OptionalGetValue")
+        return [create_op(get, [container], get.complete({}), [content.type])]
     unknown, stack = Tensor.of(np.array(-1, np.int32)), row_named("tf.TensorListStack")
     item_shape = create_op(row_named("tf.Const"), [], {"value": unknown}, [unknown.type])
     attributes = stack.complete({"element_dtype": content.dtype})

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, Operation
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp
@@ -87,6 +87,12 @@ def only_block(function: FuncOp) -> Block:
     if len(function.body.blocks) != 1:
         raise LoweringError(at_op(function, "a function must be one block; use tf.If and tf.While to branch"))
     return function.body.block
+
+
+def returned(function: FuncOp) -> Sequence[SSAValue]:
+    returning = function.get_return_op()
+    assert returning
+    return returning.operands
 
 
 def _only(functions: Sequence[FuncOp]) -> FuncOp:

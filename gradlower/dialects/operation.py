@@ -77,11 +77,12 @@ class TableOp(Operation, metaclass=_Concrete):
         """Turns into another op on the same operands and results, far quicker than a new op replaces it."""
         self.__class__ = op_class(row)
         self.properties, self.attributes = _encoded(row, attributes), {}
-        self._remember(attributes)
+        self.remember(attributes)
         for result in self.results:
             result.name_hint = None
 
-    def _remember(self, attributes: Attributes) -> None:
+    def remember(self, attributes: Attributes) -> None:
+        """Saves decoding the properties, for a caller that has their values at hand."""
         self._decoded = None if None in attributes.values() else (dict(self.properties), attributes)
 
     def with_declared(self, inferred: Sequence[Tensor] | None) -> list[Tensor]:
@@ -126,7 +127,7 @@ def create_op(
     op = op_class(row).create(
         operands=operands, result_types=result_types, properties=_encoded(row, attributes), location=location
     )
-    op._remember(attributes)
+    op.remember(attributes)
     return op
 
 
@@ -145,6 +146,13 @@ def dialect_of(name: str, rows: Iterable[Row]) -> Dialect:
 def effect_of(op: Operation) -> Effect:
     """An op that no table describes may do anything."""
     return op.row.effect if isinstance(op, TableOp) else Effect.WRITE
+
+
+def has_side_effects(op: Operation) -> bool:
+    """Expects loops and branches to say truthfully whether they are stateless, as lowered ones do."""
+    if isinstance(op, TableOp):
+        return op.row.effect is Effect.WRITE and not op.attrs.get("is_stateless")
+    return op.name != "func.return"
 
 
 def op_name(op: Operation) -> str:

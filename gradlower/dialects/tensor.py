@@ -114,6 +114,21 @@ class Tensor:
         return None if self.value is None or self.value.dtype.hasobject else self.value
 
     @property
+    def is_known(self) -> bool:
+        """Whether this is a constant, or consists of numbers and tracked sizes."""
+        return self.value is not None and (
+            self.constant is not None or None not in self.value.ravel().tolist()
+        )
+
+    @property
+    def number(self) -> Dim | None:
+        """The one integer, truth value or tracked size that this is known to be."""
+        if self.value is None or self.value.size != 1 or self.dtype.kind not in ("int", "bool"):
+            return None
+        number: Dim | None = self.value.item()
+        return number
+
+    @property
     def array(self) -> Array:
         if (constant := self.constant) is None:
             raise Unknown("a tensor that must be a constant is computed at run time")

@@ -10,13 +10,14 @@ from gradlower.dialects.locations import at_op
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, LoweringError
 from gradlower.passes.aliasing import protect_shared_buffers
-from gradlower.passes.control import resolve_control_flow
+from gradlower.passes.control import lower_control_flow
 from gradlower.passes.control.traps import avoid_traps_everywhere
 from gradlower.passes.inlining import inline_calls
 from gradlower.passes.label_checks import delay_early_assignments, pin_label_reshapes
 from gradlower.passes.legality import illegal_ops
 from gradlower.passes.narrowing import narrow_integers
 from gradlower.passes.options import Options
+from gradlower.passes.partial_unrolling import unroll_partially
 from gradlower.passes.random_streams import keep_streams_in_variables
 from gradlower.passes.rereading import reread_variables
 from gradlower.passes.rewriting import fallback_rules, legalize_function
@@ -34,8 +35,9 @@ def compile_module(module: ModuleOp, entries: list[FuncOp], options: Options) ->
         pin_label_reshapes(entry)
     inline_calls(module, entries)
     keep_streams_in_variables(module, entries, options)
-    inferred = resolve_control_flow(module, entries, target)
+    inferred = lower_control_flow(module, entries, options.settings())
     _drop_unreachable(module, entries)
+    unroll_partially(module, target.steps_per_turn)
     lower_state(module, entries, options)
     _drop_unreachable(module, entries)
     if not target.has_i64_arithmetic:

@@ -134,6 +134,10 @@ class Builder:
     def constant(self, tensor: Tensor) -> SSAValue:
         return self.create(CONST, (), {"value": tensor}, [tensor])[0]
 
+    def known(self, tensor: Tensor) -> SSAValue:
+        """A tensor that `is_known`, made anew."""
+        return self.value(tensor.value, tensor.dtype) if tensor.constant is None else self.constant(tensor)
+
     def _sizes(self, array: Array) -> SSAValue:
         """Uses only the ops through which LiteRT follows a shape before it runs the model."""
         pieces: list[Any] = []

@@ -5,7 +5,7 @@ Operands are therefore final when an op is matched, and what was inferred about 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,6 +40,8 @@ class Stage:
     # Tried last, and only on ops that none of the rules in `unless` would take.
     fallback: Rules = field(default_factory=Rules)
     unless: Rules = field(default_factory=Rules)
+    needs_fallback: Callable[[TableOp, Facts], bool] = lambda op, facts: True
+    keeps_dead_ops: bool = False  # Those that lose their last user to a rewrite.
     simplifies: bool = False  # Folds constants, merges equal ops and drops dead ones.
     refines_signature: bool = False  # Lets the function's result types follow what is inferred.
     constant: str = "tf.Const"  # The op that a new constant ends up as.
@@ -71,6 +73,13 @@ def is_dead(op: Operation) -> bool:
     return effect_of(op) is not Effect.WRITE and all(result.first_use is None for result in op.results)
 
 
+def _remove(op: Operation, facts: Facts | None) -> None:
+    op.detach()
+    op.drop_all_references()
+    if facts:
+        facts.forget(op)
+
+
 def erase(op: Operation, facts: Facts | None = None) -> None:
     """Removes an op whose results are unused, and the ops that served it alone."""
     pending = [op]
@@ -78,16 +87,13 @@ def erase(op: Operation, facts: Facts | None = None) -> None:
         if (dead := pending.pop()).parent is None:
             continue
         producers = [operand.op for operand in dead.operands if isinstance(operand, OpResult)]
-        dead.detach()
-        dead.drop_all_references()
-        if facts:
-            facts.forget(dead)
+        _remove(dead, facts)
         pending += filter(is_dead, producers)
 
 
 def drop_dead_ops(block: Block, facts: Facts | None = None) -> None:
-    for op in [op for op in block.ops if is_dead(op)]:
-        erase(op, facts)
+    for op in filter(is_dead, reversed(list(block.ops))):
+        _remove(op, facts)
 
 
 class Walk:
@@ -96,6 +102,7 @@ class Walk:
         self._equal_ops: dict[Hashable, TableOp] = {}
         self._constants: dict[Hashable, TableOp] = {}
         self._history: dict[Operation, tuple[Rule, ...]] = {}  # The rules that led to each new op.
+        self._tracked: list[SSAValue] = []
         self._firings = 0
         self.has_fired = False
 
@@ -105,7 +112,16 @@ class Walk:
         self._equal_ops, self._constants = {}, {}
         self._facts.start_over()
         self._facts.passed(block.args)
-        op = block.first_op
+        self._walk_from(block.first_op)
+
+    def append(self, block: Block, ops: Sequence[Operation], values: Sequence[SSAValue]) -> list[SSAValue]:
+        """Adds ops to a block that this walk has reached the end of, and gives what became of `values`."""
+        self._tracked = list(values)
+        block.add_ops(ops)
+        self._walk_from(ops[0] if ops else None)
+        return self._tracked
+
+    def _walk_from(self, op: Operation | None) -> None:
         while op is not None:
             if isinstance(op, TableOp) and (replacement := self._replacement(op)):
                 op = self._replace(op, replacement)
@@ -141,7 +157,8 @@ class Walk:
 
     def _fired(self, op: TableOp, operands: Sequence[SSAValue]) -> Replacement | None:
         stage, offered = self._stage, offers(operands, self._facts)
-        rules, has_fallback = stage.rules.offered(op.row, offered), stage.fallback.may_match(op.row)
+        rules = stage.rules.offered(op.row, offered)
+        has_fallback = stage.fallback.may_match(op.row) and stage.needs_fallback(op, self._facts)
         if not rules and not has_fallback:
             return None
         trial = Trial(op, operands, self._facts, self._settings, self._constants)
@@ -214,9 +231,11 @@ class Walk:
             hint = new.name_hint
             old.replace_all_uses_with(new)
             new.name_hint = hint
+            if old in self._tracked:
+                self._tracked = [new if value is old else value for value in self._tracked]
         inserted = builder.insert_before(op, replacement.values)
         following = op.next_op
-        erase(op, facts)
+        (_remove if self._stage.keeps_dead_ops else erase)(op, facts)
         return inserted[0] if inserted else following
 
     def _refine_type(self, value: SSAValue) -> None:

@@ -202,13 +202,16 @@ class Evaluator:
             return call.callee(self._builder, arguments)
         if self._depth == _MAX_CALL_DEPTH:
             raise call.span.error(f"calls of '{call.callee.name}' nest more than {_MAX_CALL_DEPTH} deep")
-        local = dict(zip(call.callee.parameters, arguments, strict=True))
-        assert call.callee.body
+        return self.apply(call.callee, arguments, expected)
+
+    def apply(self, function: Function, arguments: Sequence[Any], expected: Expected = None) -> Any:
+        local = dict(zip(function.parameters, arguments, strict=True))
+        assert function.body
         self._budget.take_steps(1)
         self._depth += 1
         try:
-            self.run_clauses(call.callee.clauses, local)
-            return self.evaluate(call.callee.body, local, expected)
+            self.run_clauses(function.clauses, local)
+            return self.evaluate(function.body, local, expected)
         finally:
             self._depth -= 1
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
@@ -27,6 +28,7 @@ class Facts:
         # The values so far from which each unknown size can be read at run time, with the axis.
         self._witnesses: dict[Size, deque[tuple[SSAValue, int]]] = {}
         self._constant_bytes: dict[Operation, int] = {}
+        self.upper_bounds: dict[SSAValue, int] = {}  # Of loop-carried integers.
         self._room = MAX_CONSTANT_GROWTH
         # Whatever lets a rule see more of the program than one op counts itself here.
         self.looks_around = 0
@@ -93,6 +95,16 @@ class Facts:
         """Begins a new walk, in which no value has been passed yet."""
         self._witnesses = {}
 
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """For an inner block, whose values are not available after it."""
+        outer = self._witnesses
+        self._witnesses = {size: values.copy() for size, values in outer.items()}
+        try:
+            yield
+        finally:
+            self._witnesses = outer
+
     def passed(self, values: Sequence[SSAValue]) -> None:
         """Notes that `values` are available to every op from here on."""
         for value in values:
@@ -110,6 +122,15 @@ class Facts:
                 return value, axis
             candidates.popleft()
         return None
+
+    def can_read(self, size: Dim) -> bool:
+        """Whether ops that are inserted here can compute a size."""
+        if not isinstance(size, Size) or self.witness(size):
+            return True
+        return all(
+            self.witness(Size(1, (atom,))) or (atom.formula and all(map(self.can_read, atom.formula[1:])))
+            for atom in size.atoms
+        )
 
     def _is_witnessed(self, size: Dim) -> bool:
         if isinstance(size, int):

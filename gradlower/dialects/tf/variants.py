@@ -14,7 +14,7 @@ from gradlower.dialects.tensor import Tensor
 
 
 @dataclass(frozen=True, eq=False)
-class _List:
+class TensorList:
     items: tuple[Array | None, ...]  # An item that was never set reads as zeros.
     element_shape: Array  # -1 for an unknown size, or a scalar for an unknown rank.
     limit: int = -1
@@ -36,22 +36,24 @@ class _List:
 
 
 @dataclass(frozen=True, eq=False)
-class _Optional:
+class Optional:
     values: tuple[Array, ...] | None
 
 
-def _boxed(content: _List | _Optional) -> Array:
-    return np.array(content, object)
+def boxed(content: object) -> Array:
+    box = np.empty((), object)
+    box[()] = content
+    return box
 
 
-def _list(handle: Array) -> _List:
-    if not isinstance(content := handle.item(), _List):
+def _list(handle: Array) -> TensorList:
+    if not isinstance(content := handle.item(), TensorList):
         raise TypeError("expected a tensor list")
     return content
 
 
 def _with_items(handle: Array, items: Any) -> Array:
-    return _boxed(replace(_list(handle), items=tuple(items)))
+    return boxed(replace(_list(handle), items=tuple(items)))
 
 
 def _rows(tensor: Array) -> tuple[Array, ...]:
@@ -92,7 +94,7 @@ def _scatter_into(handle: Array, tensor: Array, indices: Array) -> Array:
 
 
 def _scatter(tensor: Array, indices: Array, element_shape: Array, count: Any = 0) -> Array:
-    return _scatter_into(_boxed(_List(_unset(max(int(count), 0)), element_shape)), tensor, indices)
+    return _scatter_into(boxed(TensorList(_unset(max(int(count), 0)), element_shape)), tensor, indices)
 
 
 def _gather(handle: Array, indices: Array, hint: Array, element_dtype: DType) -> Array:
@@ -116,7 +118,7 @@ def _concat(handle: Array, hint: Array, leading: Array, element_dtype: DType) ->
 def _split(tensor: Array, element_shape: Array, lengths: Array) -> Array:
     if lengths.sum() != len(tensor):
         raise ValueError(f"the lengths {lengths.tolist()} do not add up to {len(tensor)}")
-    return _boxed(_List(tuple(np.split(tensor, np.cumsum(lengths))[:-1]), element_shape))
+    return boxed(TensorList(tuple(np.split(tensor, np.cumsum(lengths))[:-1]), element_shape))
 
 
 def _resize(handle: Array, size: Array) -> Array:
@@ -132,8 +134,8 @@ def _get_value(optional: Array) -> Any:
 def _zeros_like(x: Array) -> Array:
     if not x.dtype.hasobject:
         return np.zeros_like(x)
-    if isinstance(content := x.item(), _Optional):
-        return _boxed(_Optional(content.values and tuple(map(_zeros_like, content.values))))
+    if isinstance(content := x.item(), Optional):
+        return boxed(Optional(content.values and tuple(map(_zeros_like, content.values))))
     return _with_items(x, (item if item is None else _zeros_like(item) for item in content.items))
 
 
@@ -142,8 +144,8 @@ def _add(x: Any, y: Any) -> Any:
         return y if x is None else x
     if not x.dtype.hasobject:
         return np.asarray(x + y)
-    if isinstance(content := x.item(), _Optional):
-        return _boxed(_Optional(content.values and tuple(map(_add, content.values, _get_value(y)))))
+    if isinstance(content := x.item(), Optional):
+        return boxed(Optional(content.values and tuple(map(_add, content.values, _get_value(y)))))
     return _with_items(x, (_add(*pair) for pair in zip(content.items, _list(y).items, strict=True)))
 
 
@@ -169,6 +171,8 @@ def _op(names: str, signature: str, shape: Any, kernel: Any, **attributes: Any) 
     return op(names, signature, shape, kernel, families="variant", **attributes)
 
 
+# Set while control flow is lowered: the branch that the op stands in.
+_SIDE = AttributeSpec(Kind.INT, 0, quiet=True)
 _LIST = "list:variant"
 TABLE = [
     # How a list in a buffer is written.
@@ -177,19 +181,19 @@ TABLE = [
         "EmptyTensorList",
         "element_shape:int, limit:i32 -> variant",
         _scalar,
-        lambda shape, limit: _boxed(_List((), shape, limit.item())),
+        lambda shape, limit: boxed(TensorList((), shape, limit.item())),
     ),
     _op(
         "TensorListReserve",
         "element_shape:int, length:i32 -> variant",
         _scalar,
-        lambda shape, length: _boxed(_List(_unset(length.item()), shape)),
+        lambda shape, length: boxed(TensorList(_unset(length.item()), shape)),
     ),
     _op(
         "TensorListFromTensor",
         "tensor:any, element_shape:int -> variant",
         _scalar,
-        lambda tensor, shape: _boxed(_List(_rows(tensor), shape)),
+        lambda tensor, shape: boxed(TensorList(_rows(tensor), shape)),
     ),
     _op("TensorListScatter", "tensor:any, indices:i32, element_shape:int -> variant", _scalar, _scatter),
     _op(
@@ -243,10 +247,16 @@ TABLE = [
     _op("TensorListResize", f"{_LIST}, length:i32 -> variant", _scalar, _resize),
     _op("TensorListLength", f"{_LIST} -> i32", _scalar, lambda handle: len(_list(handle).items)),
     _op("TensorListElementShape", f"{_LIST} -> shape_type", None, lambda handle: _list(handle).element_shape),
-    _op("OptionalNone", "-> variant", _scalar, lambda: _boxed(_Optional(None))),
-    _op("OptionalFromValue", "*values:any -> variant", _scalar, lambda xs: _boxed(_Optional(tuple(xs)))),
+    _op("OptionalNone", "-> variant", _scalar, lambda: boxed(Optional(None))),
+    _op(
+        "OptionalFromValue",
+        "*values:any -> variant",
+        _scalar,
+        lambda xs: boxed(Optional(tuple(xs))),
+        side=_SIDE,
+    ),
     _op("OptionalHasValue", "optional:variant -> bool", _scalar, lambda x: x.item().values is not None),
-    _op("OptionalGetValue", "optional:variant -> *", None, _get_value),
+    _op("OptionalGetValue", "optional:variant -> *", None, _get_value, side=_SIDE),
     # What ZerosLike and AddN mean on a list or an optional. TensorFlow has no ops of these names.
     _op("_VariantZerosLike", "x:variant -> variant", _same, _zeros_like),
     _op("_VariantAddN", "*terms:variant -> variant", _scalar, lambda terms: reduce(_add, terms)),

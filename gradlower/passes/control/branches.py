@@ -3,42 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias
 
-from gradlower.dialects import row_named
-from gradlower.passes.control.emitter import Emitter, captures, has_effects
-from gradlower.passes.control.layout import common_layout, pack, slot_tensors, unpack
-from gradlower.passes.control.lists import flatten
-from gradlower.passes.control.optionals import is_optional, kept_apart
-from gradlower.passes.control.values import Leaf, Value, numbered, under
+from xdsl.ir import SSAValue
 
-Branch: TypeAlias = Callable[[], Sequence[Value]]
+from gradlower.analysis.layouts import stored_tensors
+from gradlower.dialects.sizes import IllTyped
+from gradlower.passes.control.blocks import Blocks
+
+# Builds a branch in the block at hand, and gives its results.
+Branch: TypeAlias = Callable[[], Sequence[SSAValue]]
 
 
-def branch(emitter: Emitter, condition: Leaf, then: Branch, otherwise: Branch) -> Sequence[Value]:
-    if (truth := emitter.truth(condition)) is not None:
+def lower_if(blocks: Blocks, condition: SSAValue, then: Branch, otherwise: Branch) -> Sequence[SSAValue]:
+    if (truth := blocks.facts[condition].number) is not None:
         return then() if truth else otherwise()
-    scopes, sides = (emitter.new_scope(), emitter.new_scope()), []
-    for scope, run, truth in zip(scopes, (then, otherwise), (True, False), strict=True):
-        scope.assumed[condition] = truth
-        with emitter.inside(scope):
-            sides.append([flatten(emitter, value) for value in run()])
-    pairs = [
-        kept_apart(condition, first, second) if is_optional(first) and first != second else (first, second)
-        for first, second in zip(*sides, strict=True)
-    ]
-    trees = [numbered([pair[side] for pair in pairs]) for side in (0, 1)]
-    layout, parts = common_layout(emitter, trees), []
-    for scope, tree in zip(scopes, trees, strict=True):
-        with emitter.inside(scope):
-            parts.append((scope, pack(emitter, layout, tree)))
-    captured = captures(*parts)
-    attributes = {
-        "is_stateless": not has_effects(*scopes),
-        "then_branch": emitter.outline(*parts[0], captured, "then"),
-        "else_branch": emitter.outline(*parts[1], captured, "else"),
-    }
-    like = list(slot_tensors(layout).values())
-    results = emitter.emit(row_named("tf.If"), [emitter.tensor(condition), *captured], attributes, like)
-    leaves = unpack(layout, results)
-    return [Value(under(index, leaves)) for index in range(len(pairs))]
+    scopes, bundles, layouts = (blocks.new_scope(), blocks.new_scope()), [], []
+    for scope, branch in zip(scopes, (then, otherwise), strict=True):
+        with blocks.inside(scope):
+            bundles.append(blocks.bundled(branch()))
+            layouts.append(blocks.layout_of(bundles[-1]))
+    layout, captures = blocks.joined(*layouts), dict[SSAValue, None]()
+    for scope, bundle in zip(scopes, bundles, strict=True):
+        with blocks.inside(scope):
+            results = blocks.stored(bundle, layout)
+        captures |= dict.fromkeys(blocks.close(scope, results))
+    captured = list(captures)
+    results = blocks.control_op(
+        "tf.If",
+        [condition, *captured],
+        list(stored_tensors(layout).values()),
+        scopes,
+        then_branch=blocks.outline(scopes[0], captured, "then"),
+        else_branch=blocks.outline(scopes[1], captured, "else"),
+    )
+    return blocks.loaded(layout, results)
+
+
+def lower_case(blocks: Blocks, index: SSAValue, branches: Sequence[Branch]) -> Sequence[SSAValue]:
+    """A chain of Ifs. The last branch also takes any index that is out of range."""
+    if not branches:
+        raise IllTyped("has no branches")
+    chain = branches[-1]
+    for at in reversed(range(len(branches) - 1)):
+        chain = partial(lower_if, blocks, blocks.op("tf.Equal", index, at), branches[at], chain)
+    return chain()

@@ -2,293 +2,279 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from xdsl.ir import SSAValue
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
 
-from gradlower.dialects import row_named
-from gradlower.dialects.dtypes import BOOL
-from gradlower.dialects.sizes import Dim, Size
-from gradlower.passes.control.counting import Counter, Trips, counter_of, trips_of
-from gradlower.passes.control.emitter import Emitter, Scope, captures, has_effects
-from gradlower.passes.control.layout import Slot, common_layout, pack, slot_tensors, unpack
-from gradlower.passes.control.lists import flatten
-from gradlower.passes.control.values import (
-    HAS,
-    WHEN,
-    Bound,
-    Known,
-    Leaf,
-    Leaves,
+from gradlower.analysis.layouts import (
+    LENGTH,
+    ROWS,
+    Capacity,
+    Layout,
     Path,
-    Unsupported,
-    Value,
-    depth,
-    larger,
-    numbered,
-    under,
+    Stored,
+    Uniform,
+    leaves_of,
+    storage,
+    stored_tensors,
 )
-from gradlower.passes.control.variant_ops import NO_BOUND
-from gradlower.targets.memory import bytes_of
+from gradlower.analysis.slices import backward_slice, loop_slice, passed_through
+from gradlower.analysis.trip_counts import Counter, TripCount, counter_of, trip_count
+from gradlower.analysis.variables import may_assign
+from gradlower.dialects.functions import returned
+from gradlower.dialects.operation import effect_of
+from gradlower.dialects.sizes import Dim, IllTyped, Size, Unknown
+from gradlower.dialects.table import Effect
+from gradlower.dialects.tensor import Tensor
+from gradlower.passes.control.blocks import Blocks, Scope
 
-# A loop unrolls if it ends within this many steps, which make no more than this many ops.
+# A loop unrolls if it ends within this many iterations, which make no more than this many ops.
 MAX_UNROLLED_STEPS = 64
 MAX_UNROLLED_OPS = 6000
-_MAX_TRACES = 32
-# WHILE copies the buffers that it changes on each turn. From this size on, a turn takes several steps.
-LARGE_BUFFER_BYTES = 1 << 18
-_MAX_OPS_PER_TURN = 2500
+_MAX_NESTING = 32  # Of aggregates in a layout. Nothing else can keep one from its fixed point.
+_NO_BOUND = (
+    "the length of a list has no bound; give the loop `maximum_iterations`, or the TensorArray a fixed `size`"
+)
 
-Test: TypeAlias = Callable[[Sequence[Value]], Leaf]
-Step: TypeAlias = Callable[[Sequence[Value]], Sequence[Value]]
-
-
-def unrolled(
-    emitter: Emitter, values: Sequence[Value], test: Test, steer: Step, step: Step
-) -> Sequence[Value] | None:
-    """The results, or None, with nothing emitted, if the loop is too long or decides at run time.
-
-    `steer` is the part of `step` on which the test depends.
-    """
-    last_op = emitter.last_op
-    steps = _steps_until_done(emitter, values, test, steer)
-    emitter.undo_after(last_op)
-    if steps is None:
-        return None
-    budget, costs = emitter.count + MAX_UNROLLED_OPS, list[int]()
-    for left in reversed(range(steps)):
-        count = emitter.count
-        test(values)  # For its effects.
-        values = step(values)
-        costs.append(emitter.count - count)
-        # The first step also makes what the others share, so it says little about them.
-        if emitter.count + left * min(costs[1:], default=0) > budget:
-            emitter.undo_after(last_op)
-            return None
-    test(values)
-    return values
-
-
-def _steps_until_done(emitter: Emitter, values: Sequence[Value], test: Test, step: Step) -> int | None:
-    steps = 0
-    while (goes_on := emitter.truth(test(values))) and steps < MAX_UNROLLED_STEPS:
-        values, steps = step(values), steps + 1
-    return steps if goes_on is False else None
+Values: TypeAlias = Sequence[SSAValue]
+# Copies ops into the block at hand, and adds their results to the values given.
+Inline: TypeAlias = Callable[[Sequence[Operation], dict[SSAValue, SSAValue]], Mapping[SSAValue, SSAValue]]
 
 
 @dataclass
-class _Trace:
+class _Iteration:
+    """The condition and the body, lowered for loop-carried values of one layout."""
+
     cond: Scope
     condition: SSAValue
+    trips: TripCount | None
     body: Scope
-    results: Leaves
+    results: SSAValue  # Bundled.
+    layout: Layout  # Of the results.
 
     def discard(self) -> None:
-        for scope in (self.cond, self.body):
-            scope.block.drop_all_references()
+        self.cond.block.drop_all_references()
+        self.body.block.drop_all_references()
 
 
-class RolledLoop:
-    """Assumes that nothing changes from step to step, and traces again until the assumptions left hold."""
-
+class Loop:
     def __init__(
-        self,
-        emitter: Emitter,
-        values: Sequence[Value],
-        test: Test,
-        step: Step,
-        faults: list[Exception],
-        early_reads: dict[str, SSAValue] | None,
+        self, blocks: Blocks, inline: Inline, functions: Mapping[str, FuncOp], cond: FuncOp, body: FuncOp
     ) -> None:
-        self._emitter, self._test, self._step, self._faults = emitter, test, step, faults
-        self._values, self._early_reads = values, early_reads
-        self._entry = numbered([flatten(emitter, value) for value in values])
-        self._history: list[Leaves] = [self._entry]
-        self._layout = common_layout(emitter, self._history)
+        self._blocks, self._facts, self._inline = blocks, blocks.facts, inline
+        self._cond, self._body = cond, body
+        # A gradient has the body push its weights. Hoisted, they are the same in every row and need no buffer.
+        is_taped = any(op.name == "tf.TensorListPushBack" for op in body.body.ops)
+        self._hoisted = {} if is_taped and not may_assign([cond, body], functions) else None
         self._counters: dict[Path, Counter] = {}
-        self._trips: Trips | None = None
-        # For a list that grows on each step: its reach at the start of the last step, and after it.
-        self._growing: dict[Path, tuple[Dim, Dim]] = {}
-        self._has_grown = False
 
-    def results(self, most_steps_per_turn: int) -> Sequence[Value]:
-        earlier_faults, count = len(self._faults), self._emitter.count
-        trace = self._settled()
-        if (steps := self._steps_per_turn(trace, self._emitter.count - count, most_steps_per_turn)) == 1:
-            return self._emit(trace)
-        trace.discard()
-        del self._faults[earlier_faults:]
-        self._emitter.count = count
-
-        def turn(values: Sequence[Value]) -> Sequence[Value]:
-            for _ in range(steps):
-                values = self._step(values)
-            return values
-
-        longer = RolledLoop(self._emitter, self._values, self._test, turn, self._faults, self._early_reads)
-        return longer.results(1)
-
-    def _steps_per_turn(self, trace: _Trace, ops: int, most: int) -> int:
-        """The condition is skipped within a turn, so the number of steps must be known, and a multiple."""
-        trips, arguments = self._trips, zip(slot_tensors(self._layout), trace.body.block.args, strict=True)
-        if not trips or not trips.is_exact or not isinstance(total := trips.most, int):
-            return 1
-        # Later steps of a turn could know a branch that the first does not, and would resize nested buffers.
-        if any(depth(path) > 1 or WHEN in path or HAS in path for path in self._layout):
-            return 1
-        if (
-            has_effects(trace.cond)
-            or sum(bytes_of(x) for path, x in arguments if depth(path)) < LARGE_BUFFER_BYTES
-        ):
-            return 1
-        fitting = range(2, min(most, total, _MAX_OPS_PER_TURN // max(ops, 1)) + 1)
-        return max((steps for steps in fitting if total % steps == 0), default=1)
-
-    def _settled(self) -> _Trace:
-        earlier_faults, count = len(self._faults), self._emitter.count
-        for _ in range(_MAX_TRACES):
-            del self._faults[earlier_faults:]
-            self._emitter.count = count
-            if self._settles(trace := self._trace()):
-                return trace
-            trace.discard()
-        raise Unsupported(
-            "what it carries from step to step keeps changing in structure",
-            "carry tensors of one type instead",
-        )
-
-    def _arguments(self, scope: Scope, is_body: bool) -> list[Value]:
-        """The condition runs once more than the body."""
-        leaves = unpack(self._layout, scope.block.args)
-        for path, (reach, _) in self._growing.items():
-            leaves[path] = replace(self._bound(path), reach=reach)
-        for path, counter in self._counters.items():
-            if self._trips and isinstance(top := self._highest(counter, self._trips.most - is_body), int):
-                self._emitter.ceilings[leaves[path]] = top
-        return [Value(under(index, leaves)) for index in range(len(self._values))]
-
-    @staticmethod
-    def _highest(counter: Counter, steps: Dim) -> Dim:
-        return counter.after(steps) if counter.step > 0 else counter.start
-
-    def _bound(self, path: Path) -> Bound:
-        bound = self._layout[path]
-        assert isinstance(bound, Bound)
-        return bound
-
-    def _trace(self) -> _Trace:
-        emitter, tensors = self._emitter, list(slot_tensors(self._layout).values())
-        cond, body = emitter.new_scope(tensors), emitter.new_scope(tensors)
-        body.early_reads = self._early_reads
-        with emitter.inside(cond):
-            condition = emitter.tensor(self._test(self._arguments(cond, is_body=False)))
-        with emitter.inside(body):
-            results = numbered(
-                [flatten(emitter, value) for value in self._step(self._arguments(body, is_body=True))]
-            )
-        return _Trace(cond, condition, body, results)
-
-    def _settles(self, trace: _Trace) -> bool:
-        """Learns from a trace, and says whether all that it assumed holds."""
-        before, counted = self._layout, (self._counters, self._trips)
-        self._count_steps(trace)
-        self._history.append(self._lasting(trace.results))
-        self._layout = common_layout(self._emitter, self._history)
-        grown = [path for path, x in before.items() if isinstance(x, Bound) and x != self._layout[path]]
-        is_steady = counted == (self._counters, self._trips) and all(
-            path in grown or before.get(path) == entry for path, entry in self._layout.items()
-        )
-        if is_steady and grown and self._has_grown and not self._growing:
-            self._make_room({path: x.reach for path in grown if isinstance(x := before[path], Bound)})
-        self._has_grown = is_steady and bool(grown)
-        return is_steady and not grown
-
-    def _lasting(self, results: Leaves) -> Leaves:
-        """Without the optionals and conditions that a trace pushed while it took a changing tensor for fixed.
-
-        It may have skipped a branch, and then they differ in structure from those of the real steps.
-        """
-        emitter = self._emitter
-        doubted = {
-            path[0]
-            for path, leaf in results.items()
-            if depth(path) and isinstance(leaf, Known | SSAValue) and emitter.describe(leaf).dtype is BOOL
-        } - {path[0] for path in self._entry if depth(path)}
-        if not doubted or not self._shows_a_new_change(results):
+    def lower(self, initial: Values) -> Values:
+        mark = self._blocks.mark()
+        iterations = self._iterations_to_unroll(initial)
+        self._blocks.roll_back(mark)
+        if iterations is not None and (results := self._unrolled(initial, iterations)) is not None:
             return results
-        return {path: leaf for path, leaf in results.items() if not depth(path) or path[0] not in doubted}
+        self._blocks.roll_back(mark)
+        return self._rolled(initial)
 
-    def _shows_a_new_change(self, results: Leaves) -> bool:
-        """Whether a plain tensor that the trace took for fixed turns out to need a slot."""
-        return any(
-            len(path) == 1 and isinstance(entry, Slot) and not isinstance(self._layout.get(path), Slot)
-            for path, entry in common_layout(self._emitter, [*self._history, results]).items()
+    def _run(self, function: FuncOp, arguments: Values, ops: Sequence[Operation] | None = None) -> Values:
+        """With `ops`, only that slice runs, and an argument stands in for each result outside it."""
+        values = dict[SSAValue, SSAValue](zip(function.args, arguments, strict=True))
+        found = self._inline(list(function.body.ops)[:-1] if ops is None else ops, values)
+        return [found.get(result) or arguments[index] for index, result in enumerate(returned(function))]
+
+    def _test(self, values: Values) -> SSAValue:
+        if len(answers := self._run(self._cond, values)) != 1:
+            raise IllTyped(f"needs one result from its condition, not {len(answers)}")
+        answer = (
+            answers[0]
+            if self._facts[answers[0]].shape == ()
+            else self._blocks.op("tf.Reshape", answers[0], [])
         )
+        return self._blocks.call("truth_of", answer)[0]
 
-    def _count_steps(self, trace: _Trace) -> None:
-        paths, emitter = list(slot_tensors(self._layout)), self._emitter
-        self._counters = {
-            path: counter
-            for path, argument in zip(paths, trace.body.block.args, strict=True)
-            if isinstance(following := trace.results.get(path), SSAValue)
-            and (counter := counter_of(emitter, self._entry.get(path), argument, following))
+    # Unrolling
+
+    def _iterations_to_unroll(self, values: Values) -> int | None:
+        """Runs just what the condition depends on. None if the loop is long or decides at run time."""
+        ops, iterations = loop_slice(self._cond, self._body).ops, 0
+        while (goes_on := self._facts[self._test(values)].number) and iterations < MAX_UNROLLED_STEPS:
+            values, iterations = self._run(self._body, values, ops), iterations + 1
+        return iterations if goes_on == 0 else None
+
+    def _unrolled(self, values: Values, iterations: int) -> Values | None:
+        """None as soon as it is clear that there would be too many ops."""
+        blocks, costs = self._blocks, list[int]()
+        budget = blocks.op_count + MAX_UNROLLED_OPS
+        has_effects = any(effect_of(op) is Effect.WRITE for op in list(self._cond.body.ops)[:-1])
+        for left in reversed(range(iterations)):
+            count = blocks.op_count
+            if has_effects:
+                self._test(values)
+            values = self._run(self._body, values)
+            costs.append(blocks.op_count - count)
+            if blocks.op_count + left * min(costs[1:], default=0) > budget:
+                return None
+        self._test(values)
+        return values
+
+    # Loops that stay
+
+    def _rolled(self, initial: Values) -> Values:
+        """Widens the layout of the loop-carried values until the body's results fit it."""
+        blocks = self._blocks
+        bundle = blocks.bundled(initial)
+        entry = blocks.layout_of(bundle)
+        layout = blocks.joined(entry, self._first_guess(entry, initial))
+        op_count, has_grown, limits = blocks.op_count, False, dict[Path, Dim]()
+        while True:
+            blocks.op_count, counters = op_count, self._counters
+            iteration = self._iteration(layout)
+            self._counters = self._counters_in(iteration, layout, entry)
+            wider = blocks.joined(layout, iteration.layout)
+            growth = _growth(layout, wider)
+            is_steady = counters == self._counters and all(
+                path in growth or layout.get(path) == x for path, x in wider.items()
+            )
+            if is_steady and not growth:
+                return self._emit(iteration, bundle, layout, limits)
+            iteration.discard()
+            if max(map(len, wider), default=0) > _MAX_NESTING or (limits and is_steady):
+                raise Unknown(
+                    "what it carries keeps growing or changing in structure; carry tensors of one type"
+                )
+            # A write at an index grows a list once. Pushes grow it in every iteration.
+            if is_steady and has_grown:
+                limits = {path: capacity.limit for path, capacity in growth.items()}
+                wider |= _with_room(growth, layout, entry, iteration.trips)
+            layout, has_grown = wider, bool(growth)
+
+    def _first_guess(self, entry: Layout, initial: Values) -> Layout:
+        """Assumes that floats and counters vary and that an empty list grows, which saves a round or two."""
+        guess, invariant = Layout(), passed_through(self._body)
+        for path, leaf in entry.items():
+            if not isinstance(leaf, Uniform) or (index := path[0][1]) in invariant:
+                continue
+            counter = Counter(0, 1) if path[1:] == (LENGTH,) and leaf.tensor.number == 0 else None
+            if len(path) == 1 and (counter := self._counter_ahead(index, initial, invariant)):
+                self._counters[path] = counter
+            if counter or (len(path) == 1 and leaf.tensor.dtype.kind == "float"):
+                guess[path] = Stored(leaf.tensor.dtype, leaf.tensor.shape, counter or path)
+        return guess
+
+    def _counter_ahead(self, index: int, initial: Values, invariant: Sequence[int]) -> Counter | None:
+        """Finds a counter before the body is lowered, whose lists may need its upper bound."""
+        if (start := self._facts[initial[index]]).number is None:
+            return None
+        ops, arguments = backward_slice(self._body, [index])
+        if not arguments <= {index, *invariant} or any(effect_of(op) is not Effect.NONE for op in ops):
+            return None
+        scope = self._blocks.new_scope([Tensor(start.dtype, start.shape)])
+        with self._blocks.inside(scope):
+            following = self._run(
+                self._body, [*initial[:index], *scope.block.args, *initial[index + 1 :]], ops
+            )
+        counter = counter_of(start.number, scope.block.args[0], following[index], self._facts)
+        scope.block.drop_all_references()
+        return counter
+
+    def _iteration(self, layout: Layout) -> _Iteration:
+        blocks, tensors = self._blocks, stored_tensors(layout)
+        cond, body = (blocks.new_scope(list(tensors.values())) for _ in range(2))
+        body.hoisted = self._hoisted
+        with blocks.inside(cond):
+            condition = self._test(blocks.loaded(layout, cond.block.args))
+        trips = trip_count(condition, self._counters_among(tensors, cond.block.args), self._facts)
+        for argument, counter in self._counters_among(tensors, body.block.args).items():
+            if trips and isinstance(highest := counter.highest(trips.most - 1), int):
+                self._facts.upper_bounds[argument] = highest
+        with blocks.inside(body):
+            results = blocks.bundled(self._run(self._body, blocks.loaded(layout, body.block.args)))
+            return _Iteration(cond, condition, trips, body, results, blocks.layout_of(results))
+
+    def _counters_among(self, paths: Mapping[Path, object], values: Values) -> dict[SSAValue, Counter]:
+        pairs = zip(paths, values, strict=False)
+        return {value: self._counters[path] for path, value in pairs if path in self._counters}
+
+    def _counters_in(self, iteration: _Iteration, layout: Layout, entry: Layout) -> dict[Path, Counter]:
+        results, counters = dict(leaves_of(iteration.results)), {}
+        arguments = dict(zip(stored_tensors(layout), iteration.body.block.args, strict=True))
+        for path, first in storage(layout).items():
+            if isinstance(start := entry.get(path), Uniform) and path in results and ROWS not in path:
+                counters[path] = counter_of(start.tensor.number, arguments[first], results[path], self._facts)
+        return {path: counter for path, counter in counters.items() if counter}
+
+    def _emit(
+        self, iteration: _Iteration, initial: SSAValue, layout: Layout, limits: Mapping[Path, Dim]
+    ) -> Values:
+        blocks, cond, body = self._blocks, iteration.cond, iteration.body
+        with blocks.inside(body):
+            following = blocks.stored(iteration.results, layout)
+        operands, tensors = blocks.stored(initial, layout), stored_tensors(layout)
+        captured = list(
+            dict.fromkeys([*blocks.close(cond, [iteration.condition]), *blocks.close(body, following)])
+        )
+        results = blocks.control_op(
+            "tf.While",
+            [*operands, *captured],
+            [*tensors.values(), *(replace(self._facts[value], value=None) for value in captured)],
+            (cond, body),
+            cond=blocks.outline(cond, captured, "while_cond"),
+            body=blocks.outline(body, captured, "while_body", returns_them=True),
+        )[: len(tensors)]
+        finals = {
+            value: self._final(value, counter, iteration.trips)
+            for value, counter in self._counters_among(tensors, results).items()
         }
-        arguments = dict(zip(paths, trace.cond.block.args, strict=True))
-        self._trips = trips_of(emitter, trace.condition, {arguments[p]: x for p, x in self._counters.items()})
+        restored = {path: replace(_capacity(layout, path), limit=limit) for path, limit in limits.items()}
+        return blocks.loaded(layout | restored, [finals.get(value, value) for value in results])
 
-    def _make_room(self, reaches: dict[Path, Dim]) -> None:
-        """No list gains more in any step than the fastest one gained in this step."""
-        gains = [self._bound(path).reach - reach for path, reach in reaches.items()]
-        trips = self._trips.most if self._trips else None
-        if isinstance(trips, Size) and trips.at_least(1) and all(isinstance(x, int) for x in gains):
-            # As if the program had promised this, for lists that start empty.
-            promised = Bound(trips * max(gains), trips * max(gains))
-            if all(self._entry.get(path) == Bound(0) for path in reaches):
-                self._entry = {**self._entry, **dict.fromkeys(reaches, promised)}
-                self._history = [self._entry]
-                self._layout = common_layout(self._emitter, self._history)
-                return
-        for path, reach in reaches.items():
-            limit, first = self._bound(path).limit, self._entry.get(path)
-            if isinstance(trips, int) and all(isinstance(x, int) for x in (reach, *gains)):
-                start = first.reach if isinstance(first, Bound) else reach
-                last = larger(reach, start + max(gains) * (trips - 1))
-                span = last, last + max(gains)
-                self._growing[path] = (limit, limit) if limit is not None and limit < span[1] else span
-            elif limit is not None:
-                self._growing[path] = limit, limit
-            else:
-                raise Unsupported(*NO_BOUND)
-        room = {path: replace(self._bound(path), reach=reach) for path, (_, reach) in self._growing.items()}
-        self._history[0] = {**self._entry, **room}
-        self._layout = common_layout(self._emitter, self._history)
-
-    def _emit(self, trace: _Trace) -> Sequence[Value]:
-        emitter, layout = self._emitter, self._layout
-        with emitter.inside(trace.body):
-            following = pack(emitter, layout, trace.results)
-        initial = pack(emitter, layout, self._entry)
-        captured = captures((trace.cond, [trace.condition]), (trace.body, following))
-        attributes = {
-            "is_stateless": not has_effects(trace.cond, trace.body),
-            "cond": emitter.outline(trace.cond, [trace.condition], captured, "while_cond"),
-            "body": emitter.outline(trace.body, [*following, *captured], captured, "while_body"),
-        }
-        tensors = slot_tensors(layout)
-        like = [*tensors.values(), *(emitter.facts[value] for value in captured)]
-        results = emitter.emit(row_named("tf.While"), [*initial, *captured], attributes, like)
-        leaves = unpack(layout, [self._final(*pair) for pair in zip(tensors, results, strict=False)])
-        return [Value(under(index, leaves)) for index in range(len(self._values))]
-
-    def _final(self, path: Path, result: SSAValue) -> Leaf:
-        """A counter's last value is known if the number of steps is."""
-        slot, counter = self._layout[path], self._counters.get(path)
-        if not counter or not self._trips or not isinstance(slot, Slot) or slot.shape != ():
-            return result
-        if self._trips.is_exact and self._emitter.can_read(last := counter.after(self._trips.most)):
-            return Known.number(last, slot.dtype)
-        if isinstance(top := self._highest(counter, self._trips.most), int):
-            self._emitter.ceilings[result] = top
+    def _final(self, result: SSAValue, counter: Counter, trips: TripCount | None) -> SSAValue:
+        """A counter's last value is known if the trip count is."""
+        if trips and trips.is_exact and self._facts.can_read(last := counter.after(trips.most)):
+            builder = self._blocks.builder()
+            return self._blocks.append(builder, [builder.value(last, self._facts[result].dtype)])[0]
+        if trips and isinstance(highest := counter.highest(trips.most), int):
+            self._facts.upper_bounds[result] = highest
         return result
+
+
+def _capacity(layout: Layout, path: Path) -> Capacity:
+    capacity = layout[path]
+    assert isinstance(capacity, Capacity)
+    return capacity
+
+
+def _growth(layout: Layout, wider: Layout) -> dict[Path, Capacity]:
+    """The new capacities of the lists that an iteration made longer."""
+    return {
+        path: new
+        for path, new in wider.items()
+        if isinstance(new, Capacity)
+        and path in layout
+        and ROWS not in path
+        and new.rows != _capacity(layout, path).rows
+    }
+
+
+def _with_room(
+    growth: Mapping[Path, Capacity], before: Layout, entry: Layout, trips: TripCount | None
+) -> Layout:
+    """Capacities for the whole loop, if no list gains more in any iteration than one did in this."""
+    gains = [capacity.rows - _capacity(before, path).rows for path, capacity in growth.items()]
+    most = trips.most * max(gains) if trips and all(isinstance(gain, int) for gain in gains) else None
+    fixed = Layout()
+    for path, capacity in growth.items():
+        start, limit = _capacity(entry, path).rows, capacity.limit
+        rows = None if most is None else start + most
+        if isinstance(rows, int):
+            rows = max(rows, 1) if isinstance(limit, Size) or limit < 0 else min(max(rows, 1), limit)
+        elif limit != -1:
+            rows = limit
+        elif rows is None or not rows.at_least(1):
+            raise Unknown(_NO_BOUND)
+        fixed[path] = Capacity(rows, rows)
+    return fixed

@@ -89,3 +89,8 @@ def sum_(builder: Builder, terms: list[Any]) -> Any:
     for term in terms[1:]:
         total = builder.op("tf.AddV2", total, term)
     return total
+
+
+def listed(items: Any) -> Any:
+    """A list as it is, and anything else as a list of one."""
+    return items if isinstance(items, list) else [items]

@@ -71,6 +71,11 @@ def is_const(x: Tensor) -> bool:
     return x.constant is not None
 
 
+def is_known(x: Tensor) -> bool:
+    """Whether `x` is a constant, or a shape computed from unknown sizes."""
+    return x.is_known
+
+
 def is_splat(x: Tensor) -> bool:
     """Whether `x` is a constant whose elements are all the same."""
     constant = x.constant
