@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from gradlower.autodiff.effects import uses_variable
+from gradlower.analysis.variables import takes_a_variable
 from gradlower.dialects.dtypes import INEXACT, RESOURCE, VARIANT
 from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import TableOp, effect_of
@@ -75,7 +75,7 @@ class Activity:
         if op.name in BRANCHES:
             arguments = frozenset(index - 1 for index in varying if index)
             return {index for name in callees(op) for index in self._through(name, arguments)}
-        if uses_variable(op):
+        if takes_a_variable(op):
             variable = _variable_of(op)
             if effect_of(op) is Effect.WRITE and varying:
                 self._stored |= {variable}

@@ -13,10 +13,11 @@ from xdsl.dialects.builtin import ArrayAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, OpResult, SSAValue
 
-from gradlower.autodiff.draft import Draft, returned, without_value
+from gradlower.analysis.slices import passed_through
+from gradlower.autodiff.draft import Draft, without_value
 from gradlower.autodiff.trips import trips_ahead
 from gradlower.dialects.dtypes import BOOL, VARIANT
-from gradlower.dialects.functions import callees
+from gradlower.dialects.functions import callees, returned
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import Size
@@ -97,7 +98,7 @@ def through_loop(sweep: Sweep, op: TableOp, upstream: Sequence[SSAValue | None])
     carried = [index for index, seed in enumerate(upstream) if seed]
     while not (backward := differentiator.backward(body, varying, carried, carried)).reached <= {*carried}:
         carried = sorted(backward.reached.union(carried))
-    fixed = [x for x in backward.needs if isinstance(x, BlockArgument) and _is_passed_on(body, x)]
+    fixed = [x for x in backward.needs if isinstance(x, BlockArgument) and x.index in passed_through(body)]
     taped = [value for value in backward.needs if value not in fixed]
     seeds = [upstream[index] or sweep.zeros(op.results[index]) for index in carried]
     trips, *tapes = _taped_loop(sweep, op, taped)
@@ -120,13 +121,6 @@ def through_loop(sweep: Sweep, op: TableOp, upstream: Sequence[SSAValue | None])
     attributes = {**op.attrs, "cond": cond, "body": step.finish(results), "is_stateless": True}
     finals = sweep.draft.emit(op.name, operands, _types(state), **attributes)
     return _terms(sweep, [initial[index] for index in carried], finals[2 : 2 + len(carried)])
-
-
-def _is_passed_on(body: FuncOp, argument: BlockArgument) -> bool:
-    value = returned(body)[argument.index]
-    while isinstance(value, OpResult) and value.op.name == "tf.Identity":
-        value = value.op.operands[0]
-    return value is argument
 
 
 def _taped_loop(sweep: Sweep, op: TableOp, taped: Sequence[SSAValue]) -> Sequence[SSAValue]:

@@ -119,9 +119,3 @@ def _with_defaults(name: str, given: Attributes) -> Attributes:
     """None leaves a derived attribute to be read from the result types."""
     specs = row_named(name).attributes
     return {key: None if spec.derived else given.get(key, spec.default) for key, spec in specs.items()}
-
-
-def returned(function: FuncOp) -> Sequence[SSAValue]:
-    end = function.get_return_op()
-    assert end
-    return end.operands

@@ -7,17 +7,12 @@ from collections.abc import Mapping
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation
 
-from gradlower.dialects.dtypes import RESOURCE
+from gradlower.analysis.variables import takes_a_variable
 from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import effect_of
 from gradlower.dialects.table import Effect
-from gradlower.dialects.tensor import Tensor
 
 CHECKS = ("tf.Assert", "tf.CheckNumerics")
-
-
-def uses_variable(op: Operation) -> bool:
-    return any(Tensor.of_type(operand.type).dtype is RESOURCE for operand in op.operands)
 
 
 class Effects:
@@ -31,7 +26,7 @@ class Effects:
             return False
         if inner := self._inner_ops(op):
             return all(isinstance(x, ReturnOp) or self.is_repeatable(x) for x in inner)
-        if uses_variable(op) and effect_of(op) is Effect.READ:
+        if takes_a_variable(op) and effect_of(op) is Effect.READ:
             return not self._has_writes
         return effect_of(op) is Effect.NONE or op.name in CHECKS
 
@@ -45,7 +40,7 @@ class Effects:
         """Initial values do not count: they are in place before anything reads them."""
         if inner := self._inner_ops(op):
             return op.name != "tfl.call_once" and any(map(self._writes_variable, inner))
-        return not isinstance(op, ReturnOp) and uses_variable(op) and effect_of(op) is Effect.WRITE
+        return not isinstance(op, ReturnOp) and takes_a_variable(op) and effect_of(op) is Effect.WRITE
 
     def _inner_ops(self, op: Operation) -> list[Operation]:
         return [inner for name in callees(op) for inner in self._functions[name].body.ops]

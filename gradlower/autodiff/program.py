@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from gradlower.autodiff.activity import is_float
-from gradlower.autodiff.draft import Draft, returned
+from gradlower.autodiff.draft import Draft
 from gradlower.autodiff.sweep import Differentiator, Sweep
 from gradlower.dialects.functions import (
     EXPORTED_NAMES,
@@ -18,6 +18,7 @@ from gradlower.dialects.functions import (
     name_attributes,
     output_names,
     reachable,
+    returned,
 )
 from gradlower.dialects.locations import at_op
 from gradlower.errors import InputError, suggest

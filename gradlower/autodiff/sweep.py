@@ -14,10 +14,10 @@ from xdsl.ir import Operation, SSAValue
 
 from gradlower.autodiff import control
 from gradlower.autodiff.activity import BRANCHES, LOOPS, Activity
-from gradlower.autodiff.draft import Draft, returned
+from gradlower.autodiff.draft import Draft
 from gradlower.autodiff.effects import Effects
 from gradlower.autodiff.formulas import contributions, zeros_like
-from gradlower.dialects.functions import functions_of
+from gradlower.dialects.functions import functions_of, returned
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, op_name
 from gradlower.errors import LoweringError, note

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from gradlower.autodiff.draft import COUNTER, Draft, returned
+from gradlower.analysis.slices import backward_slice, loop_slice
+from gradlower.autodiff.draft import COUNTER, Draft
+from gradlower.dialects.functions import returned
 from gradlower.dialects.operation import TableOp
 
 if TYPE_CHECKING:
@@ -18,37 +20,19 @@ if TYPE_CHECKING:
 def trips_ahead(differentiator: Differentiator, outer: Draft, loop: TableOp) -> SSAValue | None:
     """Runs just what the condition depends on, often a counter alone. None if that cannot run twice."""
     cond, body = (differentiator.functions[loop.attrs[role]] for role in ("cond", "body"))
-    cond_ops, steering = _sources(returned(cond))
-    while True:
-        body_ops, reached = _sources(returned(body)[index] for index in steering)
-        if reached <= steering:
-            break
-        steering |= reached
-    if not all(map(differentiator.effects.is_repeatable, cond_ops | body_ops)):
+    cond_ops, (body_ops, carried) = backward_slice(cond, [0]).ops, loop_slice(cond, body)
+    if not all(map(differentiator.effects.is_repeatable, cond_ops + body_ops)):
         return None
-    kept = sorted(steering)
-    test, copies = _part_of(differentiator, cond, cond_ops, kept)
+    kept = sorted(carried)
+    test, copies = _part_of(differentiator, cond, set(cond_ops), kept)
     test.argument(COUNTER)
     cond_name = test.finish([copies[returned(cond)[0]]])
-    step, copies = _part_of(differentiator, body, body_ops, kept)
+    step, copies = _part_of(differentiator, body, set(body_ops), kept)
     results = [*(copies[returned(body)[index]] for index in kept), step.incremented(step.argument(COUNTER))]
     operands = [*(loop.operands[index] for index in kept), outer.zero(loop)]
     types = [*(loop.results[index].type for index in kept), COUNTER]
     attributes = {**loop.attrs, "cond": cond_name, "body": step.finish(results), "is_stateless": True}
     return outer.emit(loop.name, operands, types, loop, **attributes)[-1]
-
-
-def _sources(values: Iterable[SSAValue]) -> tuple[set[Operation], set[int]]:
-    """The ops that compute `values`, and the positions of the arguments that they start from."""
-    ops: set[Operation] = set()
-    arguments, pending = set(), list(values)
-    while pending:
-        if isinstance(value := pending.pop(), BlockArgument):
-            arguments.add(value.index)
-        elif isinstance(value, OpResult) and value.op not in ops:
-            ops.add(value.op)
-            pending += value.op.operands
-    return ops, arguments
 
 
 def _part_of(

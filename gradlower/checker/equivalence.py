@@ -67,7 +67,7 @@ def _arrays_in(value: Any) -> Iterator[Array]:
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
         value = value.tolist()
     if dataclasses.is_dataclass(value):
-        value = [getattr(value, field.name) for field in dataclasses.fields(value)]
+        value = [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare]
     if isinstance(value, list | tuple):
         for item in value:
             yield from _arrays_in(item)

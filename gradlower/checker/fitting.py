@@ -51,7 +51,7 @@ def has_preconditions(rule: AnyRule) -> bool:
 
     A cross-entropy has its gradient where the labels sum to 1, a clip where the bounds are in order, and a
     scatter into a list where the indices differ. BroadcastGradientArgs gives the axes to sum of a tensor
-    that has the broadcast shape.
+    that has the broadcast shape. A list's capacity is the number of rows in its buffer.
     """
     rows = [row.name for row in matched_rows(rule)]
     if isinstance(rule, model.GradientRule):
@@ -59,7 +59,7 @@ def has_preconditions(rule: AnyRule) -> bool:
             rows[0] in ("tf.SoftmaxCrossEntropyWithLogits", "tf.ClipByValue")
             or "tf.TensorListScatter" in rows[0]
         )
-    return "tf.BroadcastGradientArgs" in rows[1:]
+    return "tf.BroadcastGradientArgs" in rows[1:] or rule.span.source.name.startswith("patterns/control/")
 
 
 def _style(rule: AnyRule, random: Random) -> Style:

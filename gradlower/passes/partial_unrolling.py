@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
 
-from gradlower.analysis.trip_counts import counter_of, trip_count
+from gradlower.analysis.trip_counts import Counter, counter_of, trip_count
 from gradlower.dialects.functions import callees, functions_of, reachable, returned
 from gradlower.dialects.operation import TableOp, has_side_effects
 from gradlower.dialects.tensor import Tensor
@@ -37,7 +38,7 @@ def _exact_trip_count(loop: TableOp, cond: FuncOp, body: FuncOp) -> int | None:
     for op in (*cond.body.ops, *body.body.ops, *(operand.owner for operand in loop.operands)):
         if isinstance(op, TableOp) and op.name == "tf.Const":
             facts.infer(op)
-    counters = {
+    counters: dict[SSAValue, Counter] = {
         tested: counter
         for tested, initial, argument, following in zip(
             cond.args, loop.operands, body.args, returned(body), strict=True

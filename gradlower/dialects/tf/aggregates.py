@@ -4,6 +4,7 @@ The rows of a list are its items side by side: a buffer with one more axis than 
 `_Repeated`. Where the items are lists or optionals, it is their own aggregate op, with rows for operands.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,21 +13,17 @@ from gradlower.dialects.dtypes import Array
 from gradlower.dialects.table import Row, op
 from gradlower.dialects.tf.variants import Optional, TensorList, boxed
 
-_ANY_SHAPE = np.array(-1)
 
-
-def _items(limit: Array, items: list[Array]) -> Array:
-    unset = (x.dtype.hasobject and x.item() is None for x in items)
-    held = (None if is_unset else item for item, is_unset in zip(items, unset, strict=True))
-    return boxed(TensorList(tuple(held), _ANY_SHAPE, limit.item()))
+def _list(items: Sequence[Array], limit: Array) -> Array:
+    held = tuple(None if item.dtype.hasobject and item.item() is None else item for item in items)
+    shapes = (item.shape for item in held if item is not None)
+    return boxed(TensorList(held, np.array(next(shapes, -1)), limit.item()))
 
 
 def _rows(length: Array, capacity: Array, limit: Array, rows: Array) -> Array:
-    repeated = rows.item() if rows.dtype.hasobject else None
-    items = (
-        repeated and repeated[0] if rows.dtype.hasobject else rows[at, ...] for at in range(length.item())
-    )
-    return boxed(TensorList(tuple(items), _ANY_SHAPE, limit.item()))
+    if rows.dtype.hasobject:
+        return _list((rows.item() or (boxed(None),)) * length.item(), limit)
+    return _list([rows[at, ...] for at in range(length.item())], limit)
 
 
 def _optional(side: Array, alternatives: list[Array]) -> Array:
@@ -39,7 +36,7 @@ def _aggregate(name: str, operands: str, kernel: Any) -> list[Row]:
 
 TABLE = [
     # A list whose length is known, with a value for each item. `limit` is -1 or the most that it may hold.
-    _aggregate("_Items", "limit:i32, *items:any", _items),
+    _aggregate("_Items", "limit:i32, *items:any", lambda limit, items: _list(items, limit)),
     # Any other list. Its buffers have `capacity` rows.
     _aggregate("_Rows", "length:any, capacity:i32, limit:i32, rows:any", _rows),
     # Branches may fill one optional with different types, so each has a `_Tuple` of its own.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -66,9 +66,10 @@ class Loop:
     ) -> None:
         self._blocks, self._facts, self._inline = blocks, blocks.facts, inline
         self._cond, self._body = cond, body
-        # A gradient has the body push its weights. Hoisted, they are the same in every row and need no buffer.
+        # A gradient has the body push its weights. Hoisted, they are alike in every row and need no buffer.
         is_taped = any(op.name == "tf.TensorListPushBack" for op in body.body.ops)
-        self._hoisted = {} if is_taped and not may_assign([cond, body], functions) else None
+        hoists = is_taped and not may_assign([cond, body], functions)
+        self._hoisted = dict[Hashable, Values]() if hoists else None
         self._counters: dict[Path, Counter] = {}
 
     def lower(self, initial: Values) -> Values:
