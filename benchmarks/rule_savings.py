@@ -12,7 +12,7 @@ from models import CASES, Trainer
 from timing import paired_ratio
 
 import gradlower
-from gradlower.api.compilation import load_source
+from gradlower.frontends.loading import load_source
 from gradlower.rules.library import builtin_rules
 
 # These rules share their intermediate values or feed each other, so each is of little use alone.

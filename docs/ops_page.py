@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gradlower.dialects import rows_of
 from gradlower.dialects.table import Row
-from gradlower.rules.library import builtin_rules, legalizing_rules
+from gradlower.rules.library import builtin_rules, conversion_rules
 from gradlower.rules.model import GradientRule, Rule
 
 PAGE = Path(__file__).with_name("ops.md")
@@ -36,7 +36,7 @@ def _links(rules: Iterable[Rule | GradientRule]) -> str:
 
 
 def _line(row: Row) -> str:
-    spelt = " ".join(x.span.text for rule in legalizing_rules().for_op(row) for x in rule.replacement)
+    spelt = " ".join(x.span.text for rule in conversion_rules().for_op(row) for x in rule.replacement)
     cells = (
         f"`{row.name}`",
         "primitive" if row.kernel else _links(builtin_rules("lower").for_op(row)),

@@ -12,10 +12,9 @@ if TYPE_CHECKING:
     from gradlower.api.checks import check_rules
     from gradlower.api.gradients import check_gradients, grad
     from gradlower.api.programs import compile, load, lower, run, to_text
+    from gradlower.api.xdsl_passes import GradPass, LegalizeTflPass, LowerGradientsPass, SimplifyPass
     from gradlower.autodiff.check import GradientReport
-    from gradlower.autodiff.xdsl_pass import GradPass
     from gradlower.checker.report import CheckReport
-    from gradlower.passes.xdsl_passes import LegalizeTflPass, LowerGradientsPass, SimplifyPass
     from gradlower.rules.library import Rules, load_rules
 
 __all__ = [
@@ -40,14 +39,7 @@ __all__ = [
     "run",
     "to_text",
 ]
-_HOMES = (
-    "api.programs",
-    "rules.library",
-    "passes.xdsl_passes",
-    "api.gradients",
-    "autodiff.xdsl_pass",
-    "api.checks",
-)
+_HOMES = ("api.programs", "rules.library", "api.gradients", "api.xdsl_passes", "api.checks")
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import functions_of, only_block
 from gradlower.dialects.locations import at_op
@@ -19,7 +20,6 @@ from gradlower.dialects.tensor import MAX_RANK, Tensor
 from gradlower.errors import InputError, LoweringError
 from gradlower.rules.builder import Settings
 from gradlower.rules.driver import Stage, Walk, reasons
-from gradlower.rules.facts import Facts
 from gradlower.rules.library import Rules, builtin_rules, raising_rules
 
 _MAX_CALL_DEPTH = 64
@@ -75,7 +75,7 @@ class Interpreter:
             return self.call(op.callee.string_value(), operands)
         if not isinstance(op, TableOp):
             raise LoweringError(at_op(op, f"cannot run '{op_name(op)}': gradlower does not know this op"))
-        if op.name == "tfl.no_value":  # Raising drops the operand, so nothing reads this.
+        if "absent" in op.row.families:  # Raising drops the operand, so nothing reads this.
             return [np.empty(0)]
         declared = [Tensor.of_type(result.type) for result in op.results]
         _check_sizes(op, declared)

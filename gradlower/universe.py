@@ -6,13 +6,13 @@ from xdsl.universe import Universe
 
 from gradlower.dialects import DIALECTS
 
-_PASSES = "gradlower.passes.xdsl_passes"
+_PASSES = "gradlower.api.xdsl_passes"
 
 UNIVERSE = Universe(
     all_dialects=dict(DIALECTS),
     all_passes={
         "lower-gradients": lambda: import_module(_PASSES).LowerGradientsPass,
-        "tf-grad": lambda: import_module("gradlower.autodiff.xdsl_pass").GradPass,
+        "tf-grad": lambda: import_module("gradlower.api.xdsl_passes").GradPass,
         "tf-simplify": lambda: import_module(_PASSES).SimplifyPass,
         "legalize-tfl": lambda: import_module(_PASSES).LegalizeTflPass,
     },

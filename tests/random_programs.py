@@ -14,11 +14,11 @@ from oracle import call_kernel, needs_xla
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects import row_named
 from gradlower.dialects.sizes import Size
 from gradlower.dialects.tensor import Tensor
 from gradlower.rules.builder import Builder
-from gradlower.rules.facts import Facts
 from gradlower.samples import generators
 from gradlower.samples.draw import Draw, ShapeOf
 

@@ -13,12 +13,14 @@ LAYERS = [
     {"cli", "__init__", "universe"},
     {"api"},
     {"checker"},
-    {"formats", "autodiff"},
+    {"frontends", "autodiff"},
+    {"backends"},
     {"passes"},
-    {"interpreter", "targets", "samples"},
+    {"interpreter", "samples"},
     {"rules"},
+    {"analysis"},
     {"dialects"},
-    {"errors"},
+    {"errors", "registry"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import gradlower
+from gradlower.api import outputs as files
 from gradlower.cli import main
-from gradlower.formats import files
 
 ROOT = Path(__file__).parent.parent
 STEP = ROOT / "examples" / "digits" / "step.mlir"

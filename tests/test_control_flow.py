@@ -11,7 +11,7 @@ from oracle import exported
 from runtimes import assert_close, interpreters, invoke
 
 import gradlower
-from gradlower.passes import partial_unrolling
+from gradlower.backends.tflite.passes import partial_unrolling
 from gradlower.passes.control import inliner, loops
 
 PROGRAMS = {f.__name__: with_gradients(f) for f in DIFFERENTIABLE} | {f.__name__: f for f in FORWARD_ONLY}

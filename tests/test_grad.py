@@ -9,7 +9,7 @@ from runtimes import assert_close, interpreters, invoke
 import gradlower
 from gradlower.autodiff import numerical
 from gradlower.dialects.functions import entry_point
-from gradlower.passes.options import Options
+from gradlower.passes.compilation import Options
 
 
 def floats(*shapes):

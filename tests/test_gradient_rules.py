@@ -16,7 +16,7 @@ from gradlower.autodiff.numerical import is_inexact
 from gradlower.dialects import row_named, rows_of
 from gradlower.dialects.dtypes import C64, COMPLEX, F32, INEXACT, NUMBER
 from gradlower.dialects.table import Effect
-from gradlower.passes.options import Options
+from gradlower.passes.compilation import Options
 from gradlower.rules.library import builtin_rules
 from gradlower.samples import generators
 from gradlower.samples.draw import Draw, Sample, ShapeOf

@@ -14,9 +14,11 @@ from runtimes import assert_close, interpreters
 from test_keras import X, Y, keras_step, small
 
 import gradlower
-from gradlower.api.compilation import compile_loaded, load_source
+from gradlower.backends.tflite.micro import TARGET
+from gradlower.backends.tflite.modes import modes_of
 from gradlower.cli import main
-from gradlower.passes.options import Options
+from gradlower.frontends.loading import load_source
+from gradlower.passes.compilation import Options
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -86,15 +88,15 @@ def test_finalize_is_the_last_mode_on_micro():
     micro = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
     model = small(optimizers.Adam(0.1, use_ema=True, ema_momentum=0.5, gradient_accumulation_steps=2))
     module = load_source(model, batch_size=6).module
-    compiled = compile_loaded(module, None, Options(target="micro", weights_io=True))
-    assert [mode.key for mode in compiled.modes] == [
+    compiled = TARGET.compile(module, None, Options(target=TARGET, weights_io=True))
+    assert [mode.key for mode in modes_of(compiled.entries[0])] == [
         "infer",
         "train",
         "get_weights",
         "set_weights",
         "finalize",
     ]
-    device = micro.Interpreter.from_bytes(compiled.tflite(), arena_size=1 << 20)
+    device = micro.Interpreter.from_bytes(bytes(TARGET.write(compiled)), arena_size=1 << 20)
     for mode in (1, 1, 1, 1, 1, 4, 0):
         for index, array in enumerate([np.int32([mode]), X, Y]):
             device.set_input(array, index)

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import gradlower
-from gradlower.formats import dense, mlir
-from gradlower.rules import budget, builder, facts
+from gradlower.analysis import facts
+from gradlower.frontends.mlir import dense
+from gradlower.frontends.mlir import text as mlir
+from gradlower.rules import budget, builder
 
 T = "tensor<4xf32>"
 
@@ -159,7 +161,7 @@ def test_a_built_in_rule_blames_the_op_first():
 
 
 def test_weights_past_the_size_of_a_flatbuffer(monkeypatch):
-    monkeypatch.setattr("gradlower.formats.tflite_writer._MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr("gradlower.backends.tflite.writer._MAX_FILE_BYTES", 1000)
     t = "tensor<1000xf32>"
     constant = f'%0 = "tf.Const"() {{value = dense<1.0> : {t}}} : () -> {t}'
     program = f"func.func @f() -> {t} {{ {constant} return %0 : {t} }}"

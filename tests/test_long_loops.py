@@ -9,7 +9,7 @@ from runtimes import assert_close, interpreters, invoke
 from stateful import assert_like_tensorflow, floats, named
 
 import gradlower
-from gradlower.passes import partial_unrolling
+from gradlower.backends.tflite.passes import partial_unrolling
 from gradlower.passes.control import loops
 
 X = floats(3, 4)

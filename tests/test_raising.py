@@ -7,8 +7,8 @@ from runtimes import assert_close, interpreters, invoke
 from tflite_files import Model, op_names
 
 import gradlower
-from gradlower.passes.options import Options
-from gradlower.passes.raising import raise_builtins
+from gradlower.passes.compilation import Options
+from gradlower.passes.raising import raise_ops
 
 RELU, RELU_N1_TO_1, RELU6 = 1, 2, 3
 
@@ -111,7 +111,7 @@ def test_raised_builtin_computes_what_the_kernel_does(name, operands, options):
     content, arrays = one_builtin(name, operands, options)
     expected = invoke(interpreters(content)[1], arrays)
     module = gradlower.load(content)
-    raise_builtins(module, Options())
+    raise_ops(module, Options())
     assert not [op.name for op in module.walk() if op.name.startswith("tfl.") and op.operands]
     assert_close(gradlower.run(module, arrays).values(), expected, "raised")
     for interpreter in interpreters(gradlower.compile(content)):

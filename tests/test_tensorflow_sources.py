@@ -13,7 +13,7 @@ from tensorflow.python.saved_model import loader_impl
 import gradlower
 from gradlower.cli import main
 from gradlower.dialects.state import distinct
-from gradlower.formats.tensorflow_sources import read_tensorflow
+from gradlower.frontends.tensorflow.sources import read_tensorflow
 
 X = np.array([[1, 2], [3, -4], [0, 1]], np.float32)
 

@@ -14,10 +14,10 @@ from typing import TypeAlias
 
 from xdsl.ir import OpResult, SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects.dtypes import DType
 from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, Unknown
 from gradlower.dialects.tensor import Tensor
-from gradlower.rules.facts import Facts
 
 # From the root of a tree to a leaf: each aggregate op on the way, with the position of its operand.
 Path: TypeAlias = tuple[tuple[str, int], ...]

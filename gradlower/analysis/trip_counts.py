@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from xdsl.ir import OpResult, SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects.sizes import Dim, Size
-from gradlower.rules.facts import Facts
 
 # For `counter OP end`: the direction in which the counter must move, and whether it also runs at `end`.
 _COMPARISONS = {"tf.Less": (1, 0), "tf.LessEqual": (1, 1), "tf.Greater": (-1, 0), "tf.GreaterEqual": (-1, 1)}

@@ -13,8 +13,9 @@ from ai_edge_litert.interpreter import Interpreter as LiteRt
 from ai_edge_litert.interpreter import OpResolverType
 from xdsl.dialects.func import FuncOp
 
-from gradlower.api.compilation import Compiled, Loaded
 from gradlower.api.inspection import computing_ops, is_flex
+from gradlower.backends import target_named
+from gradlower.backends.tflite.modes import modes_of
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import (
     entry_points,
@@ -27,8 +28,9 @@ from gradlower.dialects.functions import (
 from gradlower.dialects.sizes import Size
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, InputError, LoweringError, note
+from gradlower.frontends.loading import Loaded
 from gradlower.interpreter import Interpreter
-from gradlower.passes.options import Options
+from gradlower.passes.compilation import Compilation, Options
 from gradlower.rules.library import builtin_rules, raising_rules
 
 # Runs an entry point. Calls build on each other.
@@ -57,9 +59,9 @@ class Difference:
     place: str
 
 
-def verified(compiled: Compiled, loaded: Loaded, signature: str | None, options: Options) -> str:
+def verified(compiled: Compilation, loaded: Loaded, signature: str | None, options: Options) -> str:
     """A line for the user. Raises an error if the difference is more than rounding explains."""
-    keys = {mode.key for mode in compiled.modes} or set(map(signature_key, compiled.entries))
+    keys = {mode.key for entry in compiled.entries for mode in modes_of(entry)}
     entries = [entry for entry in entry_points(loaded.module, signature) if signature_key(entry) in keys]
     ops = computing_ops(reachable(loaded.module, entries))
     reference, sources = _reference(loaded, options)
@@ -92,12 +94,12 @@ def _reference(loaded: Loaded, options: Options) -> tuple[str, Sequence[Runner]]
 
 
 def _largest_difference(
-    compiled: Compiled, entries: Sequence[FuncOp], sources: Sequence[Runner]
+    compiled: Compilation, entries: Sequence[FuncOp], sources: Sequence[Runner]
 ) -> Difference | None:
     """None if the source gives no finite value to compare with."""
-    content = compiled.tflite()
+    content = bytes(target_named(compiled.target.name).write(compiled))
     runners = {label: _litert_runner(content, resolver) for label, resolver in _RESOLVERS.items()}
-    if compiled.modes:
+    if len(modes_of(compiled.entries[0])) > 1:
         runners = {label: _by_mode(runner, compiled) for label, runner in runners.items()}
     random, found = np.random.default_rng(0), list[Difference]()
     for least, unknown_size in _ROUNDS:
@@ -139,12 +141,12 @@ def _inputs(entry: FuncOp, random: np.random.Generator, least: float, unknown_si
             yield random.uniform(least, 1, shape).astype(tensor.dtype.numpy)
 
 
-def _by_mode(runner: Runner, compiled: Compiled) -> Runner:
+def _by_mode(runner: Runner, compiled: Compilation) -> Runner:
     """For a file whose one entry runs the signature that its first input picks."""
     (main,) = compiled.entries
 
     def run(entry: FuncOp, inputs: Sequence[Array]) -> Sequence[Array]:
-        number, mode = next(x for x in enumerate(compiled.modes) if x[1].key == signature_key(entry))
+        number, mode = next(x for x in enumerate(modes_of(main)) if x[1].key == signature_key(entry))
         arrays = list(_inputs(main, np.random.default_rng(0), 0, 1))
         arrays[0][:] = number
         for index, array in zip(mode.inputs.values(), inputs, strict=True):

@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
-from gradlower.api.compilation import load_source
 from gradlower.api.programs import Program
 from gradlower.autodiff.check import TOLERANCE, GradientReport, check_program
 from gradlower.autodiff.program import differentiate
 from gradlower.dialects.functions import entry_point
-from gradlower.formats.arrays import arguments_for
-from gradlower.passes.options import Options
+from gradlower.frontends.arrays import arguments_for
+from gradlower.frontends.loading import load_source
+from gradlower.passes.compilation import Options
 from gradlower.rules.library import Rules, given_rules
 
 

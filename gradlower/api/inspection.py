@@ -10,27 +10,24 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
-from gradlower.api.compilation import Loaded, compile_loaded
+from gradlower.analysis.facts import Facts
+from gradlower.analysis.variables import variable_of
+from gradlower.backends.backend import Backend
 from gradlower.dialects.functions import entry_points, input_names, output_names, reachable, signature_key
 from gradlower.dialects.locations import location_of
-from gradlower.dialects.operation import TableOp, op_name
+from gradlower.dialects.operation import TableOp, in_family, op_name
 from gradlower.dialects.sizes import Size
-from gradlower.dialects.state import HANDLES, variable_of
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, LoweringError
-from gradlower.passes.options import Options
+from gradlower.frontends.loading import Loaded
+from gradlower.passes.compilation import Options
 from gradlower.passes.state.weights_io import without_file_signatures
-from gradlower.rules.facts import Facts
-from gradlower.rules.library import legalizing_rules
-from gradlower.targets import Target, target_named
-
-_CONSTANTS = ("tf.Const", "tfl.pseudo_const", "tfl.no_value", "tfl.stored_tensor")
 
 
 def computing_ops(functions: Sequence[FuncOp]) -> list[Operation]:
-    """The ops that a .tflite file would list."""
+    """The ops that a runtime would execute."""
     ops = (op for function in functions for block in function.body.blocks for op in block.ops)
-    return [op for op in ops if op.name not in (*_CONSTANTS, "func.return")]
+    return [op for op in ops if op.name != "func.return" and not in_family(op, "literal")]
 
 
 def is_flex(op: Operation) -> bool:
@@ -38,9 +35,9 @@ def is_flex(op: Operation) -> bool:
     return op_name(op).startswith("tf.")
 
 
-def inspect(loaded: Loaded, signature: str | None, options: Options) -> dict[str, Any]:
+def inspect(loaded: Loaded, target: Backend, signature: str | None, options: Options) -> dict[str, Any]:
     """Whether an op can be lowered is found out by compiling."""
-    module, target = loaded.module, target_named(options.target)
+    module = loaded.module
     entries = entry_points(module, signature)
     ops = computing_ops(reachable(module, entries))
     try:
@@ -48,7 +45,7 @@ def inspect(loaded: Loaded, signature: str | None, options: Options) -> dict[str
         file_faults: Sequence[Diagnostic] = ()
     except LoweringError as error:
         file_faults = error.diagnostics
-    faults = _faults(module, signature, replace(options, weights_io=bool(file_faults)))
+    faults = _faults(target, module, signature, replace(options, weights_io=bool(file_faults)))
     obstacles: dict[str, list[Operation]] = {}
     for op in ops:
         if name := _obstacle(op, target, from_tflite=loaded.tflite is not None, faults=faults):
@@ -65,37 +62,40 @@ def inspect(loaded: Loaded, signature: str | None, options: Options) -> dict[str
     }
 
 
-def _faults(module: ModuleOp, signature: str | None, options: Options) -> Sequence[Diagnostic]:
+def _faults(
+    target: Backend, module: ModuleOp, signature: str | None, options: Options
+) -> Sequence[Diagnostic]:
     try:
-        compile_loaded(module.clone(), signature, options)
+        target.compile(module.clone(), signature, options)
     except LoweringError as error:
         return error.diagnostics
     return ()
 
 
-def _obstacle(op: Operation, target: Target, from_tflite: bool, faults: Sequence[Diagnostic]) -> str | None:
+def _obstacle(op: Operation, target: Backend, from_tflite: bool, faults: Sequence[Diagnostic]) -> str | None:
     """The name under which to list an op that the target does not run as it is."""
     name = op_name(op)
     if from_tflite and is_flex(op):
         return "Flex" + name.removeprefix("tf.")
     if not isinstance(op, TableOp):
         return None if name == "func.call" else name
-    if name == "tfl.custom":
+    if "custom" in op.row.families:
         return str(op.attrs["custom_code"])
-    if name.startswith("tfl."):
-        runs = target.runs_unlisted_ops or _runs(op, target)
-    else:
-        runs = bool(legalizing_rules().for_op(op.row))
+    runs = (
+        target.conversions.for_op(op.row)
+        or (target.runs_unlisted_ops and not op.row.is_tf)
+        or _runs(op, target)
+    )
     return None if runs and not _fault_at(op, faults) else name
 
 
-def _runs(op: TableOp, target: Target) -> bool:
+def _runs(op: TableOp, target: Backend) -> bool:
     """Some limits ask for constants, which only inference shows."""
     facts = Facts()
     for producer in (operand.owner for operand in op.operands):
-        if isinstance(producer, TableOp) and producer.name in _CONSTANTS:
+        if in_family(producer, "literal"):
             facts.infer(producer)
-    return not target.objection(op, facts)
+    return not target.why_illegal(op, facts)
 
 
 def _fault_at(op: Operation, faults: Sequence[Diagnostic]) -> Diagnostic | None:
@@ -107,7 +107,7 @@ def _verdict(name: str, ops: Sequence[Operation], faults: Sequence[Diagnostic]) 
     reason = None
     if fault := next(filter(None, (_fault_at(op, faults) for op in ops)), None):
         reason = "; ".join(part.message for part in (fault, *fault.notes))
-    elif ops[0].name == "tfl.custom":
+    elif in_family(ops[0], "custom"):
         reason = "a custom op, which stays; the application must register its kernel"
     elif not isinstance(ops[0], TableOp) and faults:
         reason = "gradlower does not know this op"
@@ -124,7 +124,7 @@ def _signature(entry: FuncOp) -> dict[str, Any]:
 
 def _variables(ops: Sequence[Operation]) -> Iterator[dict[str, Any]]:
     for op in ops:
-        if op.name in HANDLES and (name := variable_of(op.results[0])) is not None:
+        if in_family(op, "handle") and (name := variable_of(op.results[0])) is not None:
             handle = Tensor.of_type(op.result_types[0])
             yield _tensor(name, (handle.holds or Tensor(handle.dtype)).type)
 

@@ -10,17 +10,17 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
-from gradlower.api.compilation import Loaded, compile_loaded, load_source
+from gradlower.api.outputs import Format, check_output, compiled_content, compiled_format, write_atomically
+from gradlower.backends import DEFAULT_TARGET, target_named
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_point, output_names
-from gradlower.formats.arrays import arguments_for
-from gradlower.formats.files import check_output, compiled_format
-from gradlower.formats.mlir import print_mlir
+from gradlower.frontends.arrays import arguments_for
+from gradlower.frontends.loading import Loaded, load_source
+from gradlower.frontends.mlir.text import print_mlir
 from gradlower.interpreter import Interpreter
 from gradlower.passes import rewriting
-from gradlower.passes.options import Options
+from gradlower.passes.compilation import Options
 from gradlower.rules.library import Rules, given_rules
-from gradlower.targets import DEFAULT_TARGET
 
 # A path, MLIR text, a .tflite file's bytes or a module. `object` is for TensorFlow's and Keras's own.
 Program: TypeAlias = str | PathLike[str] | bytes | ModuleOp | object
@@ -70,13 +70,19 @@ def compile(
     example: object = None,
 ) -> bytes:
     """A .tflite file of builtin ops, which is also written to `output`; or its IR, if that ends in .mlir."""
-    options = Options(given_rules(rules), fast_math, target, weights_io=weights_io)
+    backend = target_named(target)
+    options = Options(given_rules(rules), fast_math, backend, weights_io=weights_io)
     if output is not None:
         check_output(output, compiled_format(output), program, given_rules(rules).files)
     module = _announced(load_source(program, signature, batch_size, example))
-    compiled = compile_loaded(module, signature, options)
-    _warn(compiled.notices, depth=1)
-    return compiled.tflite() if output is None else bytes(compiled.save(output))
+    compilation = backend.compile(module, signature, options)
+    _warn(list(compilation.notices), depth=1)
+    content = compiled_content(
+        compilation, backend, Format.TFLITE if output is None else compiled_format(output)
+    )
+    if output is not None:
+        write_atomically(output, content)
+    return bytes(content)
 
 
 def run(

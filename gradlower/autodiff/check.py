@@ -18,8 +18,8 @@ from gradlower.dialects.functions import entry_point, input_names, output_names
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, note
-from gradlower.passes.options import Options
-from gradlower.passes.raising import raise_builtins
+from gradlower.passes.compilation import Options
+from gradlower.passes.raising import raise_ops
 
 TOLERANCE = 1e-5
 # An input and a result of at most this many numbers each are compared entry by entry.
@@ -71,7 +71,7 @@ def check_program(
 ) -> GradientReport:
     """Without `inputs`, the point is drawn at random, the same on every run."""
     entry, random = entry_point(module, signature), np.random.default_rng(0)
-    raise_builtins(module, options)
+    raise_ops(module, options)
     backward = module.clone() if numerical.has_f32_only_ops(module) else numerical.widened(module)
     differentiate(backward, signature, wrt, options)
     forward, pull_back = (numerical.as_function(x, entry.sym_name.data, options) for x in (module, backward))

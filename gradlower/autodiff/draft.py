@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import I32
 from gradlower.dialects.locations import at_op
@@ -20,7 +21,6 @@ from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError
 from gradlower.passes.inlining import copy_body
 from gradlower.rules.builder import Builder
-from gradlower.rules.facts import Facts
 
 COUNTER = Tensor(I32, ()).type
 

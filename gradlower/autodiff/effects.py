@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation
 from gradlower.analysis.variables import takes_a_variable
 from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import effect_of
+from gradlower.dialects.state import CALL_ONCE
 from gradlower.dialects.table import Effect
 
 CHECKS = ("tf.Assert", "tf.CheckNumerics")
@@ -22,7 +23,7 @@ class Effects:
 
     def is_repeatable(self, op: Operation) -> bool:
         """Whether `op` changes nothing, and gives the same results each time."""
-        if op.name == "tfl.call_once":
+        if op.name == CALL_ONCE:
             return False
         if inner := self._inner_ops(op):
             return all(isinstance(x, ReturnOp) or self.is_repeatable(x) for x in inner)
@@ -39,7 +40,7 @@ class Effects:
     def _writes_variable(self, op: Operation) -> bool:
         """Initial values do not count: they are in place before anything reads them."""
         if inner := self._inner_ops(op):
-            return op.name != "tfl.call_once" and any(map(self._writes_variable, inner))
+            return op.name != CALL_ONCE and any(map(self._writes_variable, inner))
         return not isinstance(op, ReturnOp) and takes_a_variable(op) and effect_of(op) is Effect.WRITE
 
     def _inner_ops(self, op: Operation) -> list[Operation]:

@@ -8,14 +8,14 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects.locations import at_op, location_of
-from gradlower.dialects.operation import TableOp
+from gradlower.dialects.operation import TableOp, set_type
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import LoweringError, RuleError, note, plural
 from gradlower.rules import model
 from gradlower.rules.builder import Builder, Settings
 from gradlower.rules.evaluator import Declined, Evaluator, literal_dtype
-from gradlower.rules.facts import Facts
 from gradlower.rules.helpers.gradients import Derivation, is_zero
 from gradlower.rules.library import builtin_function
 from gradlower.rules.matcher import Bindings, Matcher
@@ -119,7 +119,7 @@ def _fitted(builder: Builder, formula: Expr, term: SSAValue, operand: SSAValue) 
         raise formula.span.error(f"this gradient is {given}, but its operand is {needed}")
     if needed.holds and not given.holds:  # An op that makes a list does not say what the list holds.
         builder.facts[term] = Tensor(given.dtype, given.shape, holds=needed.holds)
-        term._type = builder.facts[term].type
+        set_type(term, builder.facts[term].type)
     if not needed.dtype.is_numeric or (given.shape is not None and given.shape == needed.shape):
         return term
     unbroadcast = builtin_function("unbroadcast")

@@ -13,11 +13,11 @@ from xdsl.ir import Attribute
 
 from gradlower.dialects.dtypes import C128, F64, INEXACT, Array, dtype_of_numpy
 from gradlower.dialects.functions import callees, functions_of
-from gradlower.dialects.operation import TableOp, effect_of
+from gradlower.dialects.operation import TableOp, effect_of, set_type
 from gradlower.dialects.table import Effect, Row, rounded
 from gradlower.dialects.tensor import Tensor
 from gradlower.interpreter import Interpreter
-from gradlower.passes.options import Options
+from gradlower.passes.compilation import Options
 from gradlower.rules.builder import Settings
 from gradlower.rules.driver import Stage, rewrite
 from gradlower.rules.library import builtin_rules
@@ -73,7 +73,7 @@ def widened(module: ModuleOp) -> ModuleOp:
                     op.properties[name] = op.row.attributes[name].encode(_widened_tensor(value))
             op._decoded = None  # Some attributes are read from the result types.
         for value in (*op.results, *(op.args if isinstance(op, FuncOp) and op.body.blocks else ())):
-            value._type = _widened_type(value.type)
+            set_type(value, _widened_type(value.type))
     for function in functions_of(wide).values():
         function.update_function_type()
     return wide

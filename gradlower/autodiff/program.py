@@ -22,9 +22,9 @@ from gradlower.dialects.functions import (
 )
 from gradlower.dialects.locations import at_op
 from gradlower.errors import InputError, suggest
+from gradlower.passes.compilation import Options
 from gradlower.passes.inlining import inline_calls
-from gradlower.passes.options import Options
-from gradlower.passes.raising import raise_builtins
+from gradlower.passes.raising import raise_ops
 
 Wrt = Sequence[str | int] | None
 
@@ -32,7 +32,7 @@ Wrt = Sequence[str | int] | None
 def differentiate(module: ModuleOp, signature: str | None, wrt: Wrt, options: Options) -> None:
     """Leaves one entry point. It takes the old arguments, then an upstream gradient for each float result."""
     entry = entry_point(module, signature)
-    raise_builtins(module, options)
+    raise_ops(module, options)
     inline_calls(module, [entry])
     chosen = chosen_inputs(entry, wrt)
     outputs = {name: y for name, y in zip(output_names(entry), returned(entry), strict=True) if is_float(y)}

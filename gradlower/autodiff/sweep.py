@@ -21,7 +21,7 @@ from gradlower.dialects.functions import functions_of, returned
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, op_name
 from gradlower.errors import LoweringError, note
-from gradlower.passes.options import Options
+from gradlower.passes.compilation import Options
 from gradlower.rules.driver import reasons
 from gradlower.rules.firing import try_rule
 from gradlower.rules.library import builtin_rules
@@ -143,7 +143,7 @@ class Sweep:
             if op.name in LOOPS:
                 return control.through_loop(self, op, upstream)
             if rules := self.differentiator.rules.gradients(op.row):
-                settings = self.differentiator.options.settings()
+                settings = self.differentiator.options.settings
                 found = contributions(op, rules, upstream, self.active, self.draft.facts, settings)
                 self.draft.append(found.builder, (term for _, term in found.terms))
                 return found.terms + self._through_lowering(op, upstream, found.from_lowering)
@@ -157,13 +157,13 @@ class Sweep:
         options, facts = self.differentiator.options, self.draft.facts
         rules = builtin_rules("lower")
         for rule in rules.for_op(op.row):
-            if not isinstance(lowered := try_rule(rule, op, facts, options.settings()), str):
+            if not isinstance(lowered := try_rule(rule, op, facts, options.settings), str):
                 inner = Sweep(self.differentiator, self.draft, operands)
                 seeds = [(y, dy) for y, dy in zip(lowered.values, upstream, strict=True) if dy]
                 inner.run(self.draft.append(lowered.builder, lowered.values), seeds)
                 return [(x, dx) for x in dict.fromkeys(operands) if (dx := inner.gradient(x))]
         message = f"cannot differentiate '{op.name}': its gradient is that of its lowering, and none fits"
-        raise LoweringError(at_op(op, message, reasons(op, rules, options.settings(), facts)))
+        raise LoweringError(at_op(op, message, reasons(op, rules, options.settings, facts)))
 
 
 def _warn_of_custom_gradient(op: Operation) -> None:

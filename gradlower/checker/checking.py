@@ -9,12 +9,14 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from importlib.resources import files
 from itertools import islice
+from pathlib import Path
 from random import Random
 from typing import TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.autodiff.numerical import is_inexact
+from gradlower.backends import target_named, target_names
 from gradlower.checker import derivatives
 from gradlower.checker.containers import unpacked
 from gradlower.checker.equivalence import Refuted, Runner, Sides, compare
@@ -27,10 +29,9 @@ from gradlower.checker.values import NOT_FINITE, extreme_input_sets, input_sets,
 from gradlower.dialects.table import Row
 from gradlower.errors import GradlowerError, RuleError
 from gradlower.rules.builder import Settings
-from gradlower.rules.library import Rules, builtin_rules, load_rules, raising_rules
+from gradlower.rules.library import Rules, builtin_rules, conversion_rules, load_rules, raising_rules
 from gradlower.rules.mentions import AnyRule, builds, calls_in, words_in
 from gradlower.rules.model import GradientRule, Rule
-from gradlower.targets import target_named, target_names
 
 SomeRule = TypeVar("SomeRule", Rule, GradientRule)
 
@@ -147,8 +148,8 @@ class Checker:
         kinks = [*kinks_of(rule), *NOT_FINITE * is_exact]
         try:
             try:
-                if objection := instance.objection(rule, settings):
-                    return objection
+                if reason := instance.why_declined(rule, settings):
+                    return reason
             except RuleError as error:
                 return self._runner.refutation(instance, error)
             after = instance.rewritten(rule, settings)
@@ -185,21 +186,21 @@ class Checker:
         peers, contexts = self._own, [self._settings]
         if peers is None:
             peers = builtin_rules(rule.span.source.name.removeprefix("patterns/").rpartition("/")[0])
-            if rule.pattern.row.name.startswith("tf.") and rule.span.source.name.startswith("patterns/tfl/"):
+            if rule in conversion_rules().for_op(rule.pattern.row):
                 contexts = [
-                    replace(self._settings, objection=target_named(x).objection) for x in target_names()
+                    replace(self._settings, why_illegal=target_named(x).why_illegal) for x in target_names()
                 ]
         earlier = _before(rule, peers.for_op(rule.pattern.row))
         return any(
             not any(self._fires(other, instance, settings) for other in earlier)
-            and (settings.objection is None or self._fires(rule, instance, settings))
+            and (settings.why_illegal is None or self._fires(rule, instance, settings))
             for settings in contexts
         )
 
     @staticmethod
     def _fires(rule: Rule, instance: Instance, settings: Settings) -> bool:
         try:
-            return instance.objection(rule, settings) is None
+            return instance.why_declined(rule, settings) is None
         except RuleError:
             return True
 
@@ -220,10 +221,12 @@ class Checker:
         if not any(map(is_inexact, instance.inputs)):
             return "no input is a float"
         try:
-            if objection := derivatives.gradient_objection(rule, instance, self._settings):
-                return ("definition", 1) if rule.pattern.row.name == "tf.PreventGradient" else objection
+            if reason := derivatives.why_gradient_declines(rule, instance, self._settings):
+                return ("definition", 1) if rule.pattern.row.name == "tf.PreventGradient" else reason
             earlier = _before(rule, (self._own or builtin_rules("gradients")).gradients(rule.pattern.row))
-            if any(not derivatives.gradient_objection(other, instance, self._settings) for other in earlier):
+            if any(
+                not derivatives.why_gradient_declines(other, instance, self._settings) for other in earlier
+            ):
                 return "an earlier rule takes its instances"
             instance = unpacked(instance)
             backward = derivatives.backward_program(rule, instance, fast_math)
@@ -259,9 +262,9 @@ def _with_known_sizes(instance: Instance, trial: Trial, random: Random) -> tuple
 
 
 def _defines_a_generator(rule: Rule) -> bool:
-    """A target that cannot compute Philox has random numbers of its own, which only have to run."""
+    """Whether a rule gives a target random numbers of its own, which only have to run."""
     is_random = not rule.pattern.row.families.isdisjoint(("random", "stream"))
-    return is_random and rule.span.source.name.startswith("patterns/targets/micro/")
+    return is_random and Path(rule.span.source.name).parent.name in target_names()
 
 
 def _before(rule: SomeRule, rules: Sequence[SomeRule]) -> Sequence[SomeRule]:

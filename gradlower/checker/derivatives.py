@@ -23,7 +23,7 @@ from gradlower.dialects.dtypes import INEXACT, Array
 from gradlower.dialects.functions import functions_of
 from gradlower.dialects.table import Row
 from gradlower.errors import GradlowerError, LoweringError
-from gradlower.passes.options import Options
+from gradlower.passes.compilation import Options
 from gradlower.rules.builder import Settings
 from gradlower.rules.driver import Stage, rewrite
 from gradlower.rules.library import Rules, builtin_rules
@@ -48,7 +48,7 @@ class _OneGradient(Rules):
         return [self._rule] * (row is self._rule.pattern.row) + super().gradients(row)
 
 
-def gradient_objection(rule: GradientRule, instance: Instance, settings: Settings) -> str | None:
+def why_gradient_declines(rule: GradientRule, instance: Instance, settings: Settings) -> str | None:
     """Why `rule` does not differentiate the op, or None if it does."""
     op, facts = (copy := instance.copy()).op, copy.facts()
     wanted = [

@@ -14,7 +14,7 @@ from xdsl.ir import SSAValue
 from gradlower.checker.instances import Draft, Instance, attributes_of, isolated, result_types
 from gradlower.checker.seeds import MISFITS, Seeds, Style
 from gradlower.checker.values import kinks_of
-from gradlower.dialects import row_named
+from gradlower.dialects import row_in_family
 from gradlower.dialects.attributes import REQUIRED, AttributeSpec, Kind
 from gradlower.dialects.dtypes import BOOL, C64, F16, F32, F64, I32, I64, Array, DType
 from gradlower.dialects.operation import TableOp
@@ -148,11 +148,12 @@ class _Fitter:
 
     def _leaf(self, pattern: model.Pattern, operand: SSAValue, shape: Shape | None, user: Row) -> SSAValue:
         draft, tensor = self.draft, self.draft.facts[operand]
-        constant = "tfl.pseudo_const" if user.name.startswith("tfl.") else "tf.Const"
+        constant, absent = (row_in_family(user.dialect, family) for family in ("constant", "absent"))
+        assert constant
         if isinstance(pattern, model.Equals):
-            if pattern.value is None:
-                return draft.op(row_named("tfl.no_value"), [], {}, []).results[0]
-            return draft.constant(rounded(np.asarray(pattern.value), tensor.dtype), constant)
+            if pattern.value is None and absent:
+                return draft.op(absent, [], {}, []).results[0]
+            return draft.constant(rounded(np.asarray(pattern.value), tensor.dtype), constant.name)
         is_input = operand in draft.arrays
         array = draft.arrays.get(operand, tensor.constant)
         if array is not None:
@@ -163,7 +164,7 @@ class _Fitter:
             if not is_input and array.dtype == np.int32 and self._chance(_RARELY / 2):
                 changed = changed.astype(np.int64)
             if changed is not array or is_constant == is_input:
-                operand = draft.constant(changed, constant) if is_constant else draft.input(changed)
+                operand = draft.constant(changed, constant.name) if is_constant else draft.input(changed)
         if (name := getattr(pattern, "name", None)) not in (None, "_"):
             self._named[name] = operand
         return operand

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import callees, functions_of
@@ -20,7 +21,6 @@ from gradlower.dialects.table import Attributes, Effect, Row
 from gradlower.dialects.tensor import Tensor
 from gradlower.rules.builder import Builder, Settings
 from gradlower.rules.evaluator import infer_by_raising
-from gradlower.rules.facts import Facts
 from gradlower.rules.firing import Replacement, try_rule
 from gradlower.rules.model import Rule
 
@@ -72,7 +72,7 @@ class Instance:
             facts.passed(op.results)
         return facts
 
-    def objection(self, rule: Rule, settings: Settings) -> str | None:
+    def why_declined(self, rule: Rule, settings: Settings) -> str | None:
         """Why `rule` declines the op, or None if it fires."""
         if isinstance(outcome := try_rule(rule, self.op, self.facts(), settings), str):
             return outcome
@@ -80,7 +80,7 @@ class Instance:
         return None
 
     def rewritten(self, rule: Rule, settings: Settings) -> ModuleOp:
-        """A copy of the program after one firing of a rule that has no objection."""
+        """A copy of the program after one firing of a rule that does not decline."""
         copy = self.copy()
         replacement = try_rule(rule, copy.op, copy.facts(), settings)
         assert isinstance(replacement, Replacement)
@@ -117,7 +117,7 @@ class Draft:
         self, row: Row, operands: Sequence[SSAValue], given: Attributes, like: Sequence[Tensor]
     ) -> TableOp:
         """`like` says what inference cannot: how many results there are, and what handles hold."""
-        attributes, is_builtin = row.complete(given), row.name.startswith("tfl.")
+        attributes, is_builtin = row.complete(given), not row.is_tf
         results = row.infer([self.facts[operand] for operand in operands], attributes)
         if results is None and is_builtin:
             probe = create_op(row, operands, attributes, [replace(x, shape=None).type for x in like])

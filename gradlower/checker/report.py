@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.dialects.dtypes import Array
 from gradlower.errors import Diagnostic, Location, note, plural
-from gradlower.formats.mlir import print_mlir
+from gradlower.frontends.mlir.text import print_mlir
 from gradlower.rules.mentions import AnyRule
 from gradlower.rules.model import Rule
 

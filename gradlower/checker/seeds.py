@@ -25,7 +25,7 @@ from gradlower.dialects.sizes import IllTyped, Unknown
 from gradlower.dialects.table import KERNEL_FAULTS, Row, rounded
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import GradlowerError, InputError, Source
-from gradlower.formats.mlir import parse_mlir
+from gradlower.frontends.mlir.text import parse_mlir
 from gradlower.rules import model
 from gradlower.rules.builder import Settings
 from gradlower.rules.library import Rules, raising_rules
@@ -114,7 +114,7 @@ class Seeds:
         if not makers and row not in self._examples:
             makers = [rule for rule in self._rules if builds(rule, row) and rule.pattern.row is not row]
         origins: list[Origin] = [partial(self._from_replacement, row, rule) for rule in makers]
-        meanings = (self._rules if row.name.startswith("tfl.") else raising_rules()).for_op(row)
+        meanings = (raising_rules() if row.is_tf else self._rules).for_op(row)
         return origins + [
             partial(self._from_meaning, rule, call)
             for rule in meanings
@@ -124,8 +124,8 @@ class Seeds:
 
     def _from_replacement(self, row: Row, rule: model.Rule, style: Style, random: Random) -> Instance:
         source = isolated(self.draw(rule.pattern.row, style, random), Draft())
-        if objection := source.objection(rule, Settings()):
-            raise IllTyped(objection)
+        if reason := source.why_declined(rule, Settings()):
+            raise IllTyped(reason)
         module = source.rewritten(rule, Settings())
         built = [
             op for op in functions_of(module)[MAIN].body.ops if isinstance(op, TableOp) and op.row is row

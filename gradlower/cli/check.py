@@ -18,7 +18,7 @@ from gradlower.api.gradients import check_gradients
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
 from gradlower.cli.grad import add_wrt_flag
 from gradlower.cli.progress import Progress
-from gradlower.formats.arrays import read_npz
+from gradlower.frontends.arrays import read_npz
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -12,12 +13,13 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from gradlower.backends import DEFAULT_TARGET, target_named, target_names
 from gradlower.dialects.locations import location_of
-from gradlower.formats.mlir import print_mlir
-from gradlower.passes.options import Options
+from gradlower.frontends.mlir.text import print_mlir
+from gradlower.passes.compilation import Options
+from gradlower.passes.target import Target
 from gradlower.rules.library import Rules, load_rules
 from gradlower.rules.model import Rule
-from gradlower.targets import DEFAULT_TARGET, target_names
 
 
 def add_rule_flags(parser: ArgumentParser) -> None:
@@ -46,6 +48,7 @@ def add_pass_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--print-ir-after-all", action="store_true", help="print the IR after each pass, to stderr"
     )
+    parser.add_argument("--timing", action="store_true", help="say how long each pass took, on stderr")
     parser.add_argument("--trace", action="store_true", help="say which rule fires where, on stderr")
     parser.add_argument("--stats", action="store_true", help="say how often each rule fired, on stderr")
 
@@ -59,8 +62,10 @@ def own_rules(arguments: Namespace) -> Rules:
 
 @contextmanager
 def pass_options(arguments: Namespace) -> Iterator[Options]:
-    """The options that `add_pass_flags` describes. Statistics are printed at the end."""
+    """The options that `add_pass_flags` describes. Statistics and times are printed at the end."""
     firings: Counter[str] = Counter()
+    times: dict[str, float] = {}
+    start = time.perf_counter()
 
     def on_fire(rule: Rule, op: Operation) -> None:
         firings[rule.name] += 1
@@ -71,16 +76,23 @@ def pass_options(arguments: Namespace) -> Iterator[Options]:
                 file=sys.stderr,
             )
 
-    def print_ir(name: str, module: ModuleOp) -> None:
-        print(f"// -----// IR Dump After {name} //----- //\n{print_mlir(module)}", file=sys.stderr)
+    def after_pass(name: str, module: ModuleOp, seconds: float) -> None:
+        times[name] = times.get(name, 0) + seconds
+        if arguments.print_ir_after_all:
+            print(f"// -----// IR Dump After {name} //----- //\n{print_mlir(module)}", file=sys.stderr)
 
     yield Options(
         own_rules(arguments),
         arguments.fast_math,
-        arguments.target,
+        target_named(arguments.target) if target_names() else Target(),
         on_fire if arguments.trace or arguments.stats else None,
-        print_ir if arguments.print_ir_after_all else None,
+        after_pass,
     )
     if arguments.stats:
         for name, count in [*firings.most_common(), ("firings in all", firings.total())]:
             print(f"{count:7}  {name}", file=sys.stderr)
+    if arguments.timing:
+        total = time.perf_counter() - start
+        rest = [("reading, writing and the rest", total - sum(times.values())), ("in all", total)]
+        for name, seconds in [*times.items(), *rest]:
+            print(f"{seconds:8.3f} s {seconds / total:4.0%}  {name}", file=sys.stderr)

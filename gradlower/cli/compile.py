@@ -6,26 +6,29 @@ example:
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from gradlower.api.compilation import Compiled, Loaded, compile_loaded, load_source
 from gradlower.api.inspection import computing_ops, is_flex
+from gradlower.api.outputs import Format, check_output, compiled_content, compiled_format, written_afterwards
+from gradlower.backends import target_named, target_names
 from gradlower.cli.common import add_pass_flags, add_signature_flag, pass_options
-from gradlower.cli.firmware import check_header_flag, for_firmware
 from gradlower.cli.output import STANDARD_STREAM, check_output_flag, write_output
 from gradlower.cli.progress import Progress
 from gradlower.dialects.functions import functions_of
-from gradlower.dialects.operation import TableOp
-from gradlower.errors import Diagnostic, Location, plural
-from gradlower.formats.arrays import read_npz
-from gradlower.formats.files import compiled_format
+from gradlower.errors import Diagnostic, InputError, Location, plural
+from gradlower.frontends.arrays import read_npz
+from gradlower.frontends.loading import Loaded, load_source
+from gradlower.passes.compilation import Compilation
+from gradlower.rules.library import Rules
 
 
 def _positive(text: str) -> int:
@@ -89,12 +92,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> None:
-    output = arguments.output
+    output, backend = arguments.output, target_named(arguments.target)
     is_quiet = not (arguments.trace or arguments.print_ir_after_all)
     with pass_options(arguments) as options, Progress(is_quiet) as progress:
         for example in arguments.example or [None]:
             check_output_flag(output, compiled_format(output), arguments.source, options.rules, example)
-        check_header_flag(arguments, options.rules)
+        _check_header_flag(arguments, options.rules)
         options = replace(options, weights_io=arguments.weights_io)
         loaded = load_named_source(arguments)
         before = "" if loaded.tflite is None else f" (before: {_census(loaded.module, len(loaded.tflite))})"
@@ -102,7 +105,7 @@ def execute(arguments: Namespace) -> None:
             loaded = Loaded(loaded.module)  # The file's bytes are one more copy of the weights.
         progress.step = "lowering"
         module = loaded.module.clone() if arguments.verify else loaded.module
-        compiled = compile_loaded(module, arguments.signature, progress.counting(options))
+        compiled = backend.compile(module, arguments.signature, progress.counting(options))
         verdict = []
         if arguments.verify:
             from gradlower.api.comparison import verified  # It loads LiteRT.
@@ -110,11 +113,25 @@ def execute(arguments: Namespace) -> None:
             progress.step = "verifying"
             verdict = [verified(compiled, loaded, arguments.signature, options)]
         progress.step = "writing"
-        with for_firmware(compiled, arguments.header) as firmware_lines:
-            is_piped = output == STANDARD_STREAM
-            size = write_output(output, compiled.tflite()) if is_piped else len(compiled.save(output))
-    summary = _summary("<stdout>" if is_piped else output, size, before, compiled)
-    print(*summary, *compiled.notices, *firmware_lines, *verdict, sep="\n", file=sys.stderr)
+        advice = list(backend.summary(compiled))
+        header = arguments.header and backend.header and backend.header(compiled, arguments.header.stem)
+        with written_afterwards(arguments.header, header.encode()) if header else nullcontext():
+            size = write_output(output, compiled_content(compiled, backend, compiled_format(output)))
+    summary = _summary("<stdout>" if output == STANDARD_STREAM else output, size, before, compiled)
+    print(*summary, *compiled.notices, *advice, *verdict, sep="\n", file=sys.stderr)
+
+
+def _check_header_flag(arguments: Namespace, rules: Rules) -> None:
+    if arguments.header is None:
+        return
+    if not target_named(arguments.target).header:
+        fitting = " or ".join(name for name in target_names() if target_named(name).header)
+        raise InputError(f"--header is for firmware; add --target {fitting}")
+    if str(arguments.header) == STANDARD_STREAM:
+        raise InputError("the header's file gives its C names; name one, such as model.h")
+    if os.path.realpath(arguments.header) == os.path.realpath(arguments.output):
+        raise InputError(f"the header would overwrite '{arguments.header}'; give it a name of its own")
+    check_output(arguments.header, Format.HEADER, arguments.source, rules.files)
 
 
 def _ops(module: ModuleOp) -> list[Operation]:
@@ -126,15 +143,11 @@ def _census(module: ModuleOp, size: int) -> str:
     return f"{plural(len(ops), 'op')}, {plural(sum(map(is_flex, ops)), 'Flex op')}, {_bytes(size)}"
 
 
-def _summary(output: str, size: int, before: str, compiled: Compiled) -> Iterator[str]:
+def _summary(output: str, size: int, before: str, compiled: Compilation) -> Iterator[str]:
     yield f"{output}: {_census(compiled.module, size)}{before}"
     if compiled.dropped:
         keys = ", ".join(compiled.dropped)
         yield f"dropped the signatures that use files ({keys}); get_weights and set_weights replace them"
-    ops = _ops(compiled.module)
-    custom = {op.attrs["custom_code"] for op in ops if isinstance(op, TableOp) and op.name == "tfl.custom"}
-    if custom:
-        yield f"kept custom ops, whose kernels the application must register: {', '.join(sorted(custom))}"
 
 
 def _bytes(count: int) -> str:

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from gradlower.api.gradients import grad
+from gradlower.api.outputs import Format
 from gradlower.api.programs import to_text
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
 from gradlower.cli.output import check_output_flag, write_output
 from gradlower.errors import InputError
-from gradlower.formats.files import Format
 
 
 class _Words(Action):

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gradlower.api.inspection import inspect
+from gradlower.backends import target_named
 from gradlower.cli.common import add_pass_flags, add_signature_flag, pass_options
 from gradlower.cli.compile import add_source_arguments, load_named_source
 from gradlower.errors import plural
@@ -28,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> None:
     with pass_options(arguments) as options:
         loaded = load_named_source(arguments)
-        report = inspect(loaded, arguments.signature, options)
+        report = inspect(loaded, target_named(arguments.target), arguments.signature, options)
     print(json.dumps(report, indent=2, ensure_ascii=False) if arguments.json else "\n".join(_lines(report)))
 
 

@@ -13,24 +13,19 @@ from collections.abc import Iterator
 
 from xdsl.dialects.builtin import ModuleOp
 
+from gradlower.api.outputs import Format
+from gradlower.api.passes import named_passes
 from gradlower.cli.common import add_pass_flags, pass_options
 from gradlower.cli.expectations import unmet_expectations
 from gradlower.cli.output import STANDARD_STREAM, check_output_flag, write_output
+from gradlower.dialects.functions import functions_of, is_public
 from gradlower.errors import Diagnostic, GradlowerError, InputError, Source, read_bytes
-from gradlower.formats.files import Format
-from gradlower.formats.mlir import parse_mlir, print_mlir
-from gradlower.formats.programs import is_tflite, read_program
+from gradlower.frontends.mlir.text import parse_mlir, print_mlir
+from gradlower.frontends.programs import is_tflite, read_program
 from gradlower.passes import rewriting
-from gradlower.passes.options import Options
-from gradlower.passes.raising import raise_builtins
+from gradlower.passes.compilation import Compilation, Options
 from gradlower.passes.verify import verify
 
-_PASSES = {
-    "raise-tfl": raise_builtins,
-    "lower-gradients": rewriting.lower_gradients,
-    "simplify": rewriting.simplify,
-    "legalize-tfl": rewriting.legalize_tfl,
-}
 _SEPARATOR = "// -----\n"
 
 
@@ -41,13 +36,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", default="-", metavar="OUT", help="the output; standard output by default"
     )
-    for name, run in _PASSES.items():
-        summary = (run.__doc__ or "").partition(".")[0]
-        parser.add_argument(
-            f"--{name}",
+    group = parser.add_argument_group("passes")
+    for named in named_passes().values():
+        summary = (named.run.__doc__ or "").partition(". ")[0].partition(".\n")[0].rstrip(".")
+        group.add_argument(
+            f"--{named.name}",
             dest="passes",
             action="append_const",
-            const=name,
+            const=named,
             help=summary[0].lower() + summary[1:],
         )
     add_pass_flags(parser)
@@ -104,8 +100,6 @@ def _optimised(module: ModuleOp, arguments: Namespace, options: Options) -> str:
     verify(module)
     if not arguments.passes and arguments.patterns:
         rewriting.apply_own_rules(module, options)
-    for name in arguments.passes or ():
-        _PASSES[name](module, options)
-        if options.after_pass:
-            options.after_pass(name, module)
+    entries = [function for function in functions_of(module).values() if is_public(function)]
+    Compilation(module, entries, options).run(arguments.passes or ())
     return print_mlir(module, arguments.print_debuginfo)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
+from gradlower.api.outputs import Format, check_output, write_atomically
 from gradlower.errors import InputError
-from gradlower.formats.files import Format, check_output, write_atomically
 from gradlower.rules.library import Rules
 
 STANDARD_STREAM = "-"
@@ -21,7 +21,7 @@ def check_output_flag(
         raise InputError(f"a terminal cannot show {written.value}; redirect standard output, or name a file")
 
 
-def write_output(output: str, content: bytes) -> int:
+def write_output(output: str, content: bytes | bytearray) -> int:
     """Returns the number of bytes written."""
     if output == STANDARD_STREAM:
         sys.stdout.buffer.write(content)

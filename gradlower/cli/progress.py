@@ -9,7 +9,7 @@ from threading import Event, Thread
 
 from xdsl.ir import Operation
 
-from gradlower.passes.options import Options
+from gradlower.passes.compilation import Options
 from gradlower.rules.model import Rule
 
 _QUIET_SECONDS = 1.0

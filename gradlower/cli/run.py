@@ -9,11 +9,11 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from gradlower.api.outputs import Format
 from gradlower.api.programs import run
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
 from gradlower.cli.output import check_output_flag, write_output
-from gradlower.formats.arrays import npz_bytes, read_npz
-from gradlower.formats.files import Format
+from gradlower.frontends.arrays import npz_bytes, read_npz
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -15,6 +15,12 @@ from gradlower.errors import InputError, LoweringError, suggest
 # TensorFlow's own spellings for a signature's key and for the name of an input or output.
 EXPORTED_NAMES = "tf_saved_model.exported_names"
 INDEX_PATH = "tf_saved_model.index_path"
+# On an argument: the program reshapes this input itself, so any shape may be right.
+SHAPE_LIKE_ANY = "gradlower.shape_like_any"
+# On a function: the positions of the arguments that must have one leading size.
+SAME_ROWS = "gradlower.same_rows"
+# On a function: where signatures are numbered, it follows all the others, whose numbers so stay.
+LAST_MODE = "gradlower.last_mode"
 
 
 def functions_of(module: ModuleOp) -> dict[str, FuncOp]:

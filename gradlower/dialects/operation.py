@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABCMeta
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeGuard
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Dialect, Operation, SSAValue
@@ -146,6 +146,25 @@ def dialect_of(name: str, rows: Iterable[Row]) -> Dialect:
 def effect_of(op: Operation) -> Effect:
     """An op that no table describes may do anything."""
     return op.row.effect if isinstance(op, TableOp) else Effect.WRITE
+
+
+def in_family(op: object, family: str) -> TypeGuard[TableOp]:
+    return isinstance(op, TableOp) and family in op.row.families
+
+
+def set_type(value: SSAValue, type: Attribute) -> None:
+    """Changes a value's type in place. xDSL would replace the value, and with it all that is keyed by it."""
+    old, value._type = value.type, type
+    if (
+        isinstance(op := value.owner, TableOp)
+        and op.row.has_derived_dtype
+        and _element(old) != _element(type)
+    ):
+        op._decoded = None
+
+
+def _element(type: Attribute) -> Attribute:
+    return getattr(type, "element_type", type)
 
 
 def has_side_effects(op: Operation) -> bool:

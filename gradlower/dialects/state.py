@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import RESOURCE
 from gradlower.dialects.operation import TableOp, create_op
 from gradlower.dialects.tensor import Tensor
 
-HANDLES = ("tf.VarHandleOp", "tfl.var_handle")  # The second stays where its variable cannot be raised.
 READ, ASSIGN = "tf.ReadVariableOp", "tf.AssignVariableOp"
-CALL_ONCE = "tfl.call_once"
+CALL_ONCE = "tf._CallOnce"
 
 
 def _op(name: str, operands: Sequence[SSAValue], results: Sequence[Tensor], **given: object) -> TableOp:
@@ -45,7 +44,7 @@ def assignment(name: str, value: Tensor) -> list[TableOp]:
 
 
 def call_once(initializer: str) -> TableOp:
-    return _op(CALL_ONCE, [], [], session_init_function=initializer)
+    return _op(CALL_ONCE, [], [], f=initializer)
 
 
 def placed(op: Operation, before: Operation) -> SSAValue:
@@ -59,17 +58,6 @@ def placed(op: Operation, before: Operation) -> SSAValue:
 def new_function(name: str, ops: Sequence[Operation]) -> FuncOp:
     """A private function without arguments or results."""
     return FuncOp(name, ([], []), Region(Block([*ops, ReturnOp()])), "private")
-
-
-def variable_of(handle: SSAValue) -> str | None:
-    """The name of the variable, where a handle is made in the function that uses it."""
-    if not isinstance(handle, OpResult) or not isinstance(op := handle.op, TableOp):
-        return None
-    if op.name == "tf.Identity":
-        return variable_of(op.operands[0])
-    if op.name not in HANDLES:
-        return None
-    return "/".join(filter(None, (op.attrs["container"], op.attrs["shared_name"])))
 
 
 def distinct(names: Sequence[str]) -> list[str]:

@@ -63,8 +63,21 @@ class Row:
         return self.name
 
     @cached_property
+    def dialect(self) -> str:
+        return self.name.partition(".")[0]
+
+    @cached_property
+    def is_tf(self) -> bool:
+        """If not, the op is a back end's, and the rule that raises it to `tf` ops gives its meaning."""
+        return self.dialect == "tf"
+
+    @cached_property
     def has_one_result(self) -> bool:
         return len(self.results) == 1 and not self.results[0].repeats
+
+    @cached_property
+    def has_derived_dtype(self) -> bool:
+        return any(spec.derived and spec.kind is Kind.DTYPE for spec in self.attributes.values())
 
     @cached_property
     def function_attributes(self) -> list[str]:

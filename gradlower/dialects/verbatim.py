@@ -1,14 +1,13 @@
-"""The mark of a builtin that goes into the output as it came. No rule matches it."""
+"""The mark of a back end's op that goes into the output as it came. No rule matches it."""
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Operation
 
-_MARK = "tfl.verbatim"
-
-
-def keep_verbatim(op: Operation) -> None:
-    op.attributes[_MARK] = UnitAttr()
+from gradlower.dialects.operation import TableOp
 
 
-def is_verbatim(op: Operation) -> bool:
-    return _MARK in op.attributes
+def keep_verbatim(op: TableOp) -> None:
+    op.attributes[f"{op.row.dialect}.verbatim"] = UnitAttr()
+
+
+def is_verbatim(op: TableOp) -> bool:
+    return bool(op.attributes) and f"{op.row.dialect}.verbatim" in op.attributes

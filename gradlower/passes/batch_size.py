@@ -8,6 +8,7 @@ from dataclasses import replace
 from xdsl.dialects.func import FuncOp
 
 from gradlower.dialects.locations import at_op
+from gradlower.dialects.operation import set_type
 from gradlower.dialects.sizes import Size
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError
@@ -31,6 +32,6 @@ def fix_batch_size(entries: Sequence[FuncOp], size: int) -> None:
         raise InputError(at_op(entries[0], message))
     for argument, tensor in inputs.items():
         if isinstance(tensor.dims[0], Size):
-            argument._type = replace(tensor, shape=(size, *tensor.dims[1:])).type
+            set_type(argument, replace(tensor, shape=(size, *tensor.dims[1:])).type)
     for entry in entries:
         entry.update_function_type()

@@ -1,4 +1,4 @@
-"""Replaces calls with the bodies of the functions that they call."""
+"""Inlining, and the checks of what a call hands to a function."""
 
 from __future__ import annotations
 
@@ -14,6 +14,12 @@ from gradlower.dialects.operation import TableOp, op_name
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, LoweringError, note, plural
+from gradlower.passes.compilation import Compilation
+
+
+def inline(compilation: Compilation) -> None:
+    """Replaces calls with the bodies of the functions that they call."""
+    inline_calls(compilation.module, compilation.entries)
 
 
 def inline_calls(module: ModuleOp, entries: Sequence[FuncOp]) -> None:

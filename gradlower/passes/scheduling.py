@@ -1,4 +1,4 @@
-"""Orders a function's `tfl` ops for a low peak of memory.
+"""Scheduling for a low peak of memory.
 
 The best order is NP-hard to find. This tries two that suit a training step, and keeps the best of those and
 the present one. Ops are numbered by their present place throughout.
@@ -11,12 +11,20 @@ from collections.abc import Iterable, Sequence
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
+from gradlower.analysis.memory import bytes_of
+from gradlower.analysis.variables import variable_accessed
 from gradlower.dialects.operation import effect_of
 from gradlower.dialects.table import Effect
-from gradlower.targets.memory import bytes_of, variable_accessed
+from gradlower.passes.compilation import Compilation
 
 
-def order_for_memory(function: FuncOp) -> None:
+def order_for_memory(compilation: Compilation) -> None:
+    """Orders each function's ops for a low peak of memory."""
+    for function in compilation.functions:
+        _reorder(function)
+
+
+def _reorder(function: FuncOp) -> None:
     graph = _Graph(function)
     present = range(len(graph.ops))
     deepest_first = sorted(graph.ends, key=lambda op: -graph.depth[op])
@@ -36,8 +44,8 @@ def _effect_orders(ops: Sequence[Operation]) -> Iterable[tuple[int, int]]:
     """Pairs of ops that must stay in order. An effect on no known variable may be one on any."""
     barrier: list[int] = []
     since_barrier: list[int] = []
-    written: dict[tuple[str, str], list[int]] = {}
-    read: dict[tuple[str, str], list[int]] = {}
+    written: dict[str, list[int]] = {}
+    read: dict[str, list[int]] = {}
     for index, op in enumerate(ops):
         if effect_of(op) is Effect.NONE:
             continue

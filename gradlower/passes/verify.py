@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects.functions import callees, functions_of
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, op_name
@@ -15,7 +16,6 @@ from gradlower.dialects.sizes import IllTyped
 from gradlower.errors import Diagnostic, InputError
 from gradlower.rules.builder import Builder
 from gradlower.rules.evaluator import infer_by_raising
-from gradlower.rules.facts import Facts
 
 
 def verify(module: ModuleOp) -> None:
@@ -59,7 +59,7 @@ class _Verifier:
             if op.regions or op.successors:
                 raise IllTyped("takes no regions")
             self._facts.infer(op)
-            if op.row.shape is None and op.name.startswith("tfl."):
+            if op.row.shape is None and not op.row.is_tf:
                 self._check_builtin(op)
         elif isinstance(op, FuncOp) and not op.is_declaration:
             self._check_function(op)

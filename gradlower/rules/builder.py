@@ -12,7 +12,8 @@ import numpy as np
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from gradlower.dialects import row_named
+from gradlower.analysis.facts import Facts
+from gradlower.dialects import row_in_family, row_named
 from gradlower.dialects.attributes import Kind
 from gradlower.dialects.dtypes import BOOL, DTYPES, F32, I32, Array, DType
 from gradlower.dialects.operation import TableOp, create_op
@@ -20,7 +21,6 @@ from gradlower.dialects.sizes import IllTyped, Size, Unknown
 from gradlower.dialects.table import Attributes, Effect, Row, rounded
 from gradlower.dialects.tensor import Tensor, constant_of_bytes
 from gradlower.rules.budget import MAX_OPS
-from gradlower.rules.facts import Facts
 from gradlower.rules.model import Rule
 
 _INFIX = {
@@ -46,8 +46,8 @@ class Settings:
     """What holds for a whole run of rules."""
 
     fast_math: bool = False
-    # Why the target cannot run a new `tfl` op, or None if it can. A rule that builds such an op declines.
-    objection: Callable[[TableOp, Facts], str | None] | None = None
+    # The target's verdict on an op. A rule that would build an illegal op of the target's own declines.
+    why_illegal: Callable[[TableOp, Facts], str | None] | None = None
     on_fire: Callable[[Rule, Operation], None] | None = None
     # What rules made of each kind of op under these settings. See recipes.py.
     outcomes: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
@@ -111,18 +111,23 @@ class Builder:
                 dtypes.setdefault(element, dtype)
         # In an op that does not type its operands, a list is a shape or some axes.
         return [
-            self.value(
+            self._absent(row)
+            if x is None
+            else self.value(
                 x, I32 if element == "any" and isinstance(x, list) else dtypes.get(element, self.dtype)
             )
             for x, element in zip(operands, elements, strict=True)
         ]
 
+    def _absent(self, user: Row) -> SSAValue:
+        if (absent := row_in_family(user.dialect, "absent")) is None:
+            raise IllTyped("has no operand that may be `none`")
+        return self.op(absent.name)
+
     def value(self, given: Any, dtype: DType) -> SSAValue:
         """A tensor for a number, a nested list, an array or an unknown size."""
         if isinstance(given, SSAValue):
             return given
-        if given is None:
-            return self.op("tfl.no_value")
         if type(given) in (int, float, bool):
             return self.constant(_scalar(given, repr(given), dtype))
         array = np.asarray(given)
@@ -139,7 +144,7 @@ class Builder:
         return self.value(tensor.value, tensor.dtype) if tensor.constant is None else self.constant(tensor)
 
     def _sizes(self, array: Array) -> SSAValue:
-        """Uses only the ops through which LiteRT follows a shape before it runs the model."""
+        """Uses only slices, products and concatenations of shapes, which a runtime can fold in advance."""
         pieces: list[Any] = []
         for is_unknown, run in itertools.groupby(array.flat, lambda size: isinstance(size, Size)):
             sizes = list(run)

@@ -12,14 +12,14 @@ from typing import Any
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import TableOp, effect_of
+from gradlower.dialects.operation import TableOp, effect_of, set_type
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.table import Effect
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, InputError, RuleError, note
 from gradlower.rules.builder import Builder, Settings
-from gradlower.rules.facts import Facts
 from gradlower.rules.firing import Replacement, try_rule
 from gradlower.rules.library import Rules
 from gradlower.rules.matcher import offers
@@ -29,7 +29,6 @@ from gradlower.rules.recipes import Trial
 # The budget for one op of the input: how often its replacement may itself be replaced, and firings in all.
 MAX_DEPTH = 200
 MAX_FIRINGS = 200_000
-_CONSTANTS = ("tf.Const", "tfl.pseudo_const")
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,10 @@ class Stage:
     """The rules of one walk."""
 
     rules: Rules
-    # Tried last, and only on ops that none of the rules in `unless` would take.
+    # Tried last, and only on an op that is illegal and that none of the `conversions` would make legal.
     fallback: Rules = field(default_factory=Rules)
-    unless: Rules = field(default_factory=Rules)
-    needs_fallback: Callable[[TableOp, Facts], bool] = lambda op, facts: True
+    is_illegal: Callable[[TableOp, Facts], object] = lambda op, facts: True
+    conversions: Rules = field(default_factory=Rules)
     keeps_dead_ops: bool = False  # Those that lose their last user to a rewrite.
     simplifies: bool = False  # Folds constants, merges equal ops and drops dead ones.
     refines_signature: bool = False  # Lets the function's result types follow what is inferred.
@@ -158,13 +157,13 @@ class Walk:
     def _fired(self, op: TableOp, operands: Sequence[SSAValue]) -> Replacement | None:
         stage, offered = self._stage, offers(operands, self._facts)
         rules = stage.rules.offered(op.row, offered)
-        has_fallback = stage.fallback.may_match(op.row) and stage.needs_fallback(op, self._facts)
+        has_fallback = stage.fallback.may_match(op.row) and stage.is_illegal(op, self._facts)
         if not rules and not has_fallback:
             return None
         trial = Trial(op, operands, self._facts, self._settings, self._constants)
         if replacement := self._first(rules, op, trial):
             return replacement
-        if not has_fallback or any(map(trial.fires, stage.unless.offered(op.row, offered))):
+        if not has_fallback or any(map(trial.fires, stage.conversions.offered(op.row, offered))):
             return None
         return self._first(stage.fallback.offered(op.row, offered), op, trial)
 
@@ -176,7 +175,7 @@ class Walk:
         return None
 
     def _identity(self, op: TableOp, operands: Sequence[SSAValue]) -> Hashable:
-        if op.name in _CONSTANTS:
+        if "constant" in op.row.families:
             constant = self._facts[op.results[0]]
             value: Any = op.properties["value"]
             content = value if constant.value is None else value.data.data
@@ -192,7 +191,7 @@ class Walk:
 
     def _folded(self, op: TableOp) -> Replacement | None:
         tensors = [tensor for result in op.results if (tensor := self._facts[result]).constant is not None]
-        if not tensors or len(tensors) < len(op.results) or op.name in _CONSTANTS:
+        if not tensors or len(tensors) < len(op.results) or "constant" in op.row.families:
             return None
         builder = Builder(self._facts, op.location)
         return Replacement(builder, [builder.constant(tensor) for tensor in tensors])
@@ -227,7 +226,7 @@ class Walk:
             if new.type != old.type and self._is_pinned(old):
                 if not is_new or facts[new].constant is not None or self._is_pinned(new):
                     new = builder.op("tf.Cast", new, DstT=facts[new].dtype)
-                new._type = old.type
+                set_type(new, old.type)
             hint = new.name_hint
             old.replace_all_uses_with(new)
             new.name_hint = hint
@@ -240,7 +239,7 @@ class Walk:
 
     def _refine_type(self, value: SSAValue) -> None:
         if (type := self._facts[value].type) is not value.type and not self._is_pinned(value):
-            value._type = type
+            set_type(value, type)
 
     def _is_pinned(self, value: SSAValue) -> bool:
         """Whether a user that gradlower does not own relies on the exact type."""

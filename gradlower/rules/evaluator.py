@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects.dtypes import F32, DType
 from gradlower.dialects.operation import TableOp, create_op
 from gradlower.dialects.sizes import IllTyped, Unknown
@@ -19,7 +20,6 @@ from gradlower.errors import RuleError, plural
 from gradlower.rules import model
 from gradlower.rules.budget import Budget, times
 from gradlower.rules.builder import TENSOR_OPERATORS, VALUE_TYPES, Builder
-from gradlower.rules.facts import Facts
 from gradlower.rules.helpers import as_lists
 from gradlower.rules.library import raising_rules
 from gradlower.rules.matcher import Bindings, Matcher
@@ -218,11 +218,7 @@ class Evaluator:
     def _emit(self, row: Row, operands: Sequence[Any], attributes: Attributes, expected: Expected) -> Any:
         """One value, or a list for an op that has none, several or a counted run of them."""
         try:
-            if (
-                row.shape is None
-                and row.name.startswith("tfl.")
-                and (self._checks_builtins or expected is None)
-            ):
+            if row.shape is None and not row.is_tf and (self._checks_builtins or expected is None):
                 operands = self._builder.values_for(row, operands)
                 expected = self._builtin_results(row, operands, attributes, expected) or expected
             results = self._builder.emit(row, operands, attributes, expected)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects.locations import at_op, location_of
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import IllTyped
@@ -13,7 +14,6 @@ from gradlower.dialects.table import Attributes, Row
 from gradlower.errors import Diagnostic, RuleError, note, plural
 from gradlower.rules.builder import Builder, Constants, Settings
 from gradlower.rules.evaluator import Declined, Evaluator, literal_dtype
-from gradlower.rules.facts import Facts
 from gradlower.rules.library import is_builtin
 from gradlower.rules.matcher import Matcher
 from gradlower.rules.model import Rule
@@ -80,7 +80,7 @@ def _check_types(rule: Rule, op: TableOp, values: list[SSAValue], facts: Facts) 
 
 
 def _check_target(builder: Builder) -> None:
-    if objection := builder.settings.objection:
+    if why_illegal := builder.settings.why_illegal:
         for op in builder.ops:
-            if op.name.startswith("tfl.") and (reason := objection(op, builder.facts)):
+            if not op.row.is_tf and (reason := why_illegal(op, builder.facts)):
                 raise Declined(reason)

@@ -14,6 +14,7 @@ from threading import RLock
 
 from gradlower.dialects.table import Row
 from gradlower.errors import Diagnostic, InputError, Source
+from gradlower.registry import provided
 from gradlower.rules.model import Function, GradientRule, Rule, RuleFile, Span
 from gradlower.rules.parser import parse_rules
 
@@ -204,17 +205,18 @@ def builtin_function(name: str) -> Function | None:
     return section.parsed.functions[name] if section else None
 
 
-def _is_rooted_in_tfl(rule: Rule) -> bool:
-    return rule.pattern.row.name.startswith("tfl.")
+def _dialect_rules() -> Rules:
+    """Those between the `tf` ops and the ops of each back end's dialect, in patterns/DIALECT/."""
+    return sum(map(builtin_rules, provided("DIALECTS")), Rules())
 
 
 @cache
 def raising_rules() -> Rules:
-    """From `tfl` ops to `tf` ops."""
-    return builtin_rules("tfl").where(_is_rooted_in_tfl)
+    """From a back end's ops to `tf` ops."""
+    return _dialect_rules().where(lambda rule: not rule.pattern.row.is_tf)
 
 
 @cache
-def legalizing_rules() -> Rules:
-    """From `tf` ops to `tfl` ops."""
-    return builtin_rules("tfl").where(lambda rule: not _is_rooted_in_tfl(rule))
+def conversion_rules() -> Rules:
+    """From `tf` ops to a back end's ops."""
+    return _dialect_rules().where(lambda rule: rule.pattern.row.is_tf)

@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import OpResult, SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects.dtypes import ABSENT
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.table import Row, Slot, rounded
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.verbatim import is_verbatim
-from gradlower.rules.facts import Facts
 from gradlower.rules.helpers import as_lists
 from gradlower.rules.model import Bind, BindConstant, BindRun, Equals, OpPattern, Pattern
 

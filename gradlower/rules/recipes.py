@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import size_epoch
 from gradlower.dialects.table import Attributes, Row
 from gradlower.dialects.tensor import Tensor, canonical_forms
 from gradlower.dialects.verbatim import is_verbatim
 from gradlower.rules.builder import CONST, Builder, Constants, Settings
-from gradlower.rules.facts import Facts
 from gradlower.rules.firing import Replacement, try_rule
 from gradlower.rules.model import Rule
 

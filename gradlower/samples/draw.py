@@ -10,12 +10,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects.dtypes import F32, Array, DType
 from gradlower.dialects.sizes import Size
 from gradlower.dialects.table import Row, rounded
 from gradlower.dialects.tensor import Tensor
 from gradlower.rules.builder import Builder
-from gradlower.rules.facts import Facts
 
 Option = TypeVar("Option")
 

@@ -29,3 +29,14 @@ func.func private @last_step(%flag: tensor<i1>, %x: tensor<3xf32>) -> (tensor<i1
   %y = "tf.Sin"(%x) : (tensor<3xf32>) -> tensor<3xf32>
   return %stop, %y : tensor<i1>, tensor<3xf32>
 }
+
+func.func @start() {
+  "tf._CallOnce"() <{f = @nothing}> : () -> ()
+  "tfl.call_once"() <{session_init_function = "nothing"}> : () -> ()
+  %seed = "tf._FreshSeed"() : () -> tensor<3xi64>
+  return
+}
+
+func.func private @nothing() {
+  return
+}

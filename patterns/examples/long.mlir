@@ -1,4 +1,4 @@
-// Sums that are long enough for the rules in targets/numerics/, and other calls that a runtime cannot take.
+// Sums that are long enough for the rules in targets/tflite/, and other calls that a runtime cannot take.
 
 func.func @sums(%x: tensor<3x701xf32>, %row: tensor<2053xf32>, %even: tensor<2x2080xf32>) {
   %first = "tf.Const"() <{value = dense<0> : tensor<i32>}> : () -> tensor<i32>

@@ -215,7 +215,7 @@ _BROADCAST_GRADIENT_ARGS = op(
 )
 
 TABLE = [
-    op("Const", "-> any", lambda value: [value], _constant, value=Kind.TENSOR),
+    op("Const", "-> any", lambda value: [value], _constant, families="literal constant", value=Kind.TENSOR),
     op("Identity", "x -> T", lambda x: x, lambda x: x),
     op("StopGradient Snapshot", "x -> T", lambda x: x),
     op("PreventGradient", "x -> T", lambda x: x, message=""),

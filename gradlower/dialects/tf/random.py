@@ -68,6 +68,8 @@ TABLE = [
     _stateful("RandomUniformInt", "shape:int, low, high -> T", takes=INTEGER),
     _stateful("Multinomial", "logits, draws:i32 -> output_dtype", _draws, takes=REAL, output_dtype=I64),
     _stateful("RandomShuffle", "x -> T", _unchanged),
+    # The first state of a stream that has no seeds. Each target has a rule for it.
+    op("_FreshSeed", "-> i64", lambda: (3,), effect=Effect.WRITE, families="stream", stream=0),
     # A stream's key and the two halves of its counter, which then moves on.
     op(
         "_NextPhiloxState",

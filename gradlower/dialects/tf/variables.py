@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gradlower.dialects.attributes import choice
+from gradlower.dialects.attributes import Kind, choice
 from gradlower.dialects.dtypes import FLOAT, I32, Array, DType
 from gradlower.dialects.sizes import Shape
 from gradlower.dialects.table import Effect, Row, op
@@ -24,6 +24,12 @@ def _read(handle: Array, machine: Any) -> Any:
 
 def _assign(handle: Array, value: Array, machine: Any) -> None:
     machine.variables[handle.item()] = value
+
+
+def _call_once(f: str, machine: Any) -> None:
+    if f not in machine.initialisers_run:
+        machine.initialisers_run.add(f)
+        machine.call(f, [])
 
 
 def _handle(container: str, shared_name: str) -> Array:
@@ -68,9 +74,18 @@ def _dense_and_sparse(name: str, slots: str, operands: str, **attributes: Any) -
 
 # The ops of the family "variable" all lower to reads and assignments.
 TABLE = [
-    op("VarHandleOp", "-> resource", lambda: (), _handle, container="", shared_name=""),
-    op("ReadVariableOp", "handle:resource -> dtype", _held, _read, effect=Effect.READ),
-    op("AssignVariableOp", "handle:resource, value:any ->", None, _assign, effect=Effect.WRITE),
+    op("VarHandleOp", "-> resource", lambda: (), _handle, families="handle", container="", shared_name=""),
+    op("ReadVariableOp", "handle:resource -> dtype", _held, _read, effect=Effect.READ, families="read"),
+    op(
+        "AssignVariableOp",
+        "handle:resource, value:any ->",
+        None,
+        _assign,
+        effect=Effect.WRITE,
+        families="assignment",
+    ),
+    # Runs the function that gives the variables their values, unless it has run. TensorFlow has no such op.
+    op("_CallOnce", "->", None, _call_once, effect=Effect.WRITE, f=Kind.FUNCTION),
     _query(
         "VariableShape",
         "handle:resource -> out_type",

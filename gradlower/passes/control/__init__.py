@@ -7,40 +7,31 @@ block of its own (blocks.py) and outlined again, with plain tensors for the layo
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 
+from gradlower.analysis.facts import Facts
 from gradlower.dialects.functions import callees, functions_of, output_names, reachable
 from gradlower.dialects.locations import at_op
 from gradlower.errors import LoweringError
+from gradlower.passes.compilation import Compilation
 from gradlower.passes.control.blocks import Blocks
 from gradlower.passes.control.inliner import Inliner, is_aggregate, needs_lowering
 from gradlower.passes.control.pruning import prune
-from gradlower.rules.builder import Settings
-from gradlower.rules.facts import Facts
 
 
-def lower_control_flow(
-    module: ModuleOp, entries: Sequence[FuncOp], settings: Settings
-) -> dict[FuncOp, Facts]:
-    """Calls must be inlined. Gives what was inferred, since no type can say which unknown sizes are equal."""
-    functions, inferred = functions_of(module), dict[FuncOp, Facts]()
+def lower_control_flow(compilation: Compilation) -> None:
+    """Unrolls short loops, and turns lists and optionals into tensors. Expects calls to be inlined."""
+    module, entries, functions = compilation.module, compilation.entries, functions_of(compilation.module)
     initializers = (
         name for x in entries for op in x.body.ops if not needs_lowering(op) for name in callees(op)
     )
     for root in dict.fromkeys([*entries, *(functions[name] for name in initializers)]):
         if any(map(needs_lowering, root.body.ops)):
-            blocks = Blocks(module, root, settings)
+            blocks = Blocks(module, root, compilation.settings)
             _rebuild(root, Inliner(blocks, functions))
             prune(root, functions_of(module), blocks.facts)
-            in_use = reachable(module, [root])
-            for function in blocks.outlined:
-                if function not in in_use:
-                    module.body.block.erase_op(function)
-            inferred |= {x: _at_boundaries(x, blocks.facts) for x in (root, *blocks.outlined) if x in in_use}
-    return inferred
+            compilation.facts |= {x: _at_boundaries(x, blocks.facts) for x in reachable(module, [root])}
+    compilation.drop_unreachable_functions()
 
 
 def _rebuild(function: FuncOp, inliner: Inliner) -> None:

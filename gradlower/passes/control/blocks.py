@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 
+from gradlower.analysis.facts import Facts
 from gradlower.analysis.layouts import Layout, joined, layout_of
 from gradlower.dialects import row_named
 from gradlower.dialects.functions import functions_of
@@ -21,7 +22,6 @@ from gradlower.dialects.tensor import Tensor
 from gradlower.rules.builder import Builder, Settings
 from gradlower.rules.driver import Stage, Walk, drop_dead_ops
 from gradlower.rules.evaluator import Evaluator
-from gradlower.rules.facts import Facts
 from gradlower.rules.helpers.aggregates import assembled
 from gradlower.rules.library import builtin_function, builtin_rules
 
@@ -42,12 +42,11 @@ class Blocks:
         self.facts = Facts()
         self.location = function.location  # Of the source op at hand.
         self.op_count = 0  # Of the ops so far that will compute something.
-        self.outlined: list[FuncOp] = []
         meanings = builtin_rules("lower").where(lambda rule: rule.pattern.row.kernel is None)
         self.stage = Stage(
             builtin_rules("control"),
             meanings,
-            needs_fallback=_is_index_arithmetic,
+            is_illegal=_is_index_arithmetic,
             simplifies=True,
             refines_signature=True,
             keeps_dead_ops=True,  # A source op that is still to be copied may use them.
@@ -158,10 +157,8 @@ class Blocks:
             )
         _substitute(block, arguments)
         name = distinct([*functions_of(self._module), name])[-1]
-        self.outlined.append(
-            FuncOp(name, (block.arg_types, returning.operand_types), Region(block), "private")
-        )
-        self._module.body.block.add_op(self.outlined[-1])
+        types = block.arg_types, returning.operand_types
+        self._module.body.block.add_op(FuncOp(name, types, Region(block), "private"))
         return name
 
     def control_op(

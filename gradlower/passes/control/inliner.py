@@ -10,12 +10,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from gradlower.analysis.slices import source_of
+from gradlower.analysis.variables import variable_of
 from gradlower.dialects.dtypes import VARIANT
 from gradlower.dialects.functions import callees, returned
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, effect_of, op_name
 from gradlower.dialects.sizes import IllTyped, Unknown
-from gradlower.dialects.state import READ, variable_of
+from gradlower.dialects.state import READ
 from gradlower.dialects.table import Effect
 from gradlower.dialects.tensor import Tensor, canonical_forms
 from gradlower.errors import InputError, LoweringError, note

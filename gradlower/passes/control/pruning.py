@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from gradlower.analysis.facts import Facts
 from gradlower.analysis.slices import backward_slice, loop_slice
 from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import TableOp, create_op, has_side_effects
-from gradlower.rules.facts import Facts
 
 
 def prune(function: FuncOp, functions: Mapping[str, FuncOp], facts: Facts) -> None:

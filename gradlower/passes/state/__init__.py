@@ -1,25 +1,27 @@
-"""Brings variables into the form that the runtimes handle well and fast."""
+"""Lowers the ops on variables to as few reads and assignments as possible."""
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from gradlower.analysis.variables import variable_of, variables_of
 from gradlower.dialects.functions import reachable
 from gradlower.dialects.operation import TableOp
-from gradlower.dialects.state import variable_of
-from gradlower.passes.options import Options
+from gradlower.passes.compilation import Compilation
+from gradlower.passes.state.constants import turn_into_constants
 from gradlower.passes.state.forwarding import forward_values
 from gradlower.passes.state.initializers import call_initializers_first, give_zeros
-from gradlower.passes.state.storage import store_statically, turn_into_constants
-from gradlower.passes.state.variables import variables_of
 from gradlower.passes.state.weights_io import add_weights_io
 from gradlower.rules.driver import Stage, drop_dead_ops, rewrite
 from gradlower.rules.library import builtin_rules
 
 
-def lower_state(module: ModuleOp, entries: list[FuncOp], options: Options) -> None:
-    """Expects every function to make its own handles. With `weights_io`, `entries` gains two functions."""
+def lower_state(compilation: Compilation) -> None:
+    """Leaves each variable one read and one assignment in a function, or makes it a constant.
+
+    Expects every function to make its own handles. With `weights_io`, there are two more entries afterwards.
+    """
+    module, entries, options = compilation.module, compilation.entries, compilation.options
     if not variables_of(reachable(module, entries)) and not options.weights_io:
         return
     rules = options.own_rules + builtin_rules("lower")
@@ -27,15 +29,15 @@ def lower_state(module: ModuleOp, entries: list[FuncOp], options: Options) -> No
     for function in reachable(module, entries):
         _use_handles_directly(function)
         if any(isinstance(op, TableOp) and "variable" in op.row.families for op in function.body.ops):
-            rewrite(function, to_reads_and_assignments, options.settings())
+            rewrite(function, to_reads_and_assignments, options.settings)
         drop_dead_ops(function.body.block)
     if options.weights_io:
         entries += add_weights_io(module, entries)
     forward_values(module, entries)
     give_zeros(module, entries)
     turn_into_constants(module, entries)
-    store_statically(module, entries)
     call_initializers_first(module, entries)
+    compilation.drop_unreachable_functions()
 
 
 def _use_handles_directly(function: FuncOp) -> None:

@@ -11,13 +11,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
+from gradlower.analysis.facts import Facts
+from gradlower.analysis.variables import variable_of, variables_of
 from gradlower.dialects.functions import callees, functions_of, reachable
-from gradlower.dialects.state import ASSIGN, READ, variable_of
+from gradlower.dialects.operation import set_type
+from gradlower.dialects.state import ASSIGN, READ
 from gradlower.dialects.tensor import Tensor
-from gradlower.passes.state.variables import variables_of
 from gradlower.rules.builder import Builder
 from gradlower.rules.driver import drop_dead_ops
-from gradlower.rules.facts import Facts
 
 
 def forward_values(module: ModuleOp, entries: Sequence[FuncOp]) -> None:
@@ -46,7 +47,7 @@ def _forward(module: ModuleOp, function: FuncOp, types: dict[str, Tensor]) -> No
             function.body.block.erase_op(op)
         elif op.name == READ:
             current[name] = op.results[0]
-            op.results[0]._type = types[name].type
+            set_type(op.results[0], types[name].type)
         elif current.get(name) is op.operands[1]:
             function.body.block.erase_op(op)
         else:

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from gradlower.analysis.variables import variables_of
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import callees, functions_of, reachable
 from gradlower.dialects.locations import at_op
@@ -23,7 +24,6 @@ from gradlower.dialects.state import (
 )
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import LoweringError
-from gradlower.passes.state.variables import variables_of
 
 
 def _calls_once(entries: Sequence[FuncOp]) -> list[Operation]:
@@ -55,7 +55,7 @@ def add_variable(module: ModuleOp, entries: Sequence[FuncOp], name: str, value: 
 
 
 def give_zeros(module: ModuleOp, entries: Sequence[FuncOp]) -> None:
-    """XNNPACK does not notice a read before the first assignment, so no variable starts without a value."""
+    """No variable starts without a value, since a runtime need not notice a read before an assignment."""
     initialized = variables_of(initializers_of(module, entries))
     initializer = None
     for name, variable in variables_of(reachable(module, entries)).items():

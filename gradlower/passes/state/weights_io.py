@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 
+from gradlower.analysis.variables import variables_of
 from gradlower.dialects.functions import (
     EXPORTED_NAMES,
     functions_of,
@@ -16,13 +17,20 @@ from gradlower.dialects.functions import (
     signature_key,
 )
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import TableOp, op_name
+from gradlower.dialects.operation import op_name
 from gradlower.dialects.state import assign_op, distinct, read_op
 from gradlower.errors import LoweringError, note
-from gradlower.passes.state.variables import variables_of
+from gradlower.passes.compilation import Compilation
 
 GET, SET = "get_weights", "set_weights"
 _FILE_OPS = {"Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "RestoreSlice", "MergeV2Checkpoints"}
+
+
+def drop_file_signatures(compilation: Compilation) -> None:
+    """Fails on a signature that saves or restores a checkpoint or, with `weights_io`, drops it."""
+    compilation.entries, compilation.dropped = without_file_signatures(
+        compilation.module, compilation.entries, compilation.options.weights_io
+    )
 
 
 def without_file_signatures(
@@ -34,7 +42,7 @@ def without_file_signatures(
         for entry in entries
         for function in reachable(module, [entry])
         for op in function.walk()
-        if _tensorflow_name(op) in _FILE_OPS
+        if op_name(op).removeprefix("tf.") in _FILE_OPS
     }
     kept = [entry for entry in entries if entry not in culprits]
     if culprits and not (weights_io and kept):
@@ -43,20 +51,16 @@ def without_file_signatures(
             if weights_io
             else f"with --weights-io this signature is dropped, and {GET} and {SET} take its place"
         )
-        message = "the signature '{}' uses '{}', and no builtin op can reach a file"
+        message = "the signature '{}' uses '{}', and a compiled model cannot reach a file"
         raise LoweringError(
             *(
-                at_op(op, message.format(signature_key(entry), _tensorflow_name(op)), [note(advice)])
+                at_op(
+                    op, message.format(signature_key(entry), op_name(op).removeprefix("tf.")), [note(advice)]
+                )
                 for entry, op in culprits.items()
             )
         )
     return kept, list(map(signature_key, culprits))
-
-
-def _tensorflow_name(op: Operation) -> str:
-    if isinstance(op, TableOp) and op.name == "tfl.custom":
-        return str(op.attrs["custom_code"]).removeprefix("Flex")
-    return op_name(op).removeprefix("tf.")
 
 
 def add_weights_io(module: ModuleOp, entries: Sequence[FuncOp]) -> list[FuncOp]:

@@ -16,7 +16,7 @@ from gradlower.dialects.table import Row, Slot
 from gradlower.errors import plural, suggest
 from gradlower.rules import model
 from gradlower.rules.helpers import HELPERS
-from gradlower.rules.library import builtin_rules, legalizing_rules
+from gradlower.rules.library import builtin_rules, conversion_rules
 from gradlower.rules.mentions import builds, calls_in
 from gradlower.rules.model import Expr, Literal, Name, Operator, OpPattern, Span
 from gradlower.rules.tablegen import vocabulary
@@ -58,7 +58,7 @@ class Translation:
         replacement = self._replacement([self._dag(result) for result in results], pattern.row)
         # Like a pair, a pattern that gives an op its own builtin must not stand in for that op's meaning.
         legalizes = self._builds_builtins and (
-            "training" not in pattern.row.families or bool(legalizing_rules().for_op(pattern.row))
+            "training" not in pattern.row.families or bool(conversion_rules().for_op(pattern.row))
         )
         rule = model.Rule(name, span, pattern, names, tuple(self._clauses), replacement, is_pair=legalizes)
         if self.benefit == 1 and pattern.row.kernel:
@@ -264,7 +264,7 @@ class Translation:
         raise AssertionError("a lineage ends by raising")
 
     def _op(self, dag: Dag, row: Row) -> Expr:
-        self._builds_builtins |= row.name.startswith("tfl.")
+        self._builds_builtins |= not row.is_tf
         operands, given = self._split(dag, row)
         values = [(self._expression(argument), slot) for argument, slot in operands]
         attributes = {name: self._expression(x) for name, x in given.items() if name in row.attributes}
@@ -314,7 +314,7 @@ def _require_no_way_back(rule: model.Rule) -> None:
     root = rule.pattern.row
     for built in (call.callee for call in calls_in(rule)):
         assert isinstance(built, Row)
-        is_lowered = not built.kernel and not legalizing_rules().for_op(built)
+        is_lowered = not built.kernel and not conversion_rules().for_op(built)
         if is_lowered and any(builds(lowering, root) for lowering in builtin_rules("lower").for_op(built)):
             raise Unsupported(f"gradlower lowers '{built.name}' to '{root.name}', so it would never stop")
 

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from gradlower.dialects import rows_of
+from gradlower.dialects import dialect_module, rows_of
 from gradlower.dialects.dtypes import DTYPES, DType
 from gradlower.dialects.table import Row, Slot
 from gradlower.errors import Source
@@ -51,7 +51,6 @@ _ELEMENT_CLASSES = {
 }
 
 # A pattern gives attributes by position. These ops list them otherwise than their rows do, or with hints.
-_CONVOLUTION = "dilation_h_factor dilation_w_factor fused_activation_function padding stride_h stride_w"
 _ATTRIBUTE_ORDERS = {
     "tf.Equal tf.NotEqual": "incompatible_shape_error",
     "tf.MatMul": "transpose_a transpose_b grad_a grad_b",
@@ -69,14 +68,6 @@ _ATTRIBUTE_ORDERS = {
     "tf.Gather": "validate_indices",
     "tf.ResourceGather": "batch_dims validate_indices",
     "tf.AssignVariableOp": "validate_shape",
-    "tfl.average_pool_2d": "filter_height filter_width padding stride_h stride_w fused_activation_function",
-    "tfl.conv_2d": _CONVOLUTION,
-    "tfl.depthwise_conv_2d": f"{_CONVOLUTION} depth_multiplier",
-    "tfl.conv_3d tfl.conv_3d_transpose": (
-        "dilation_d_factor dilation_h_factor dilation_w_factor fused_activation_function padding "
-        "stride_d stride_h stride_w"
-    ),
-    "tfl.transpose_conv": "padding stride_h stride_w fused_activation_function",
 }
 
 
@@ -99,13 +90,14 @@ def row_of(name: str) -> Row | None:
         return None
     if found[1] == "TF":
         return rows_of("tf").get(f"tf.{found[2]}")
-    wanted = f"tfl.{found[2].lower()}"
-    rows = (row for row in rows_of("tfl").values() if row.name.replace("_", "") == wanted)
+    wanted = f"{found[1]}.{found[2]}".lower()
+    rows = (row for row in rows_of(found[1].lower()).values() if row.name.replace("_", "") == wanted)
     return next((row for row in rows if raising_rules().for_op(row)), None)
 
 
 def attribute_order(row: Row) -> list[str]:
-    listed = (order.split() for names, order in _ATTRIBUTE_ORDERS.items() if row.name in names.split())
+    orders = _ATTRIBUTE_ORDERS if row.is_tf else dialect_module(row.dialect).ATTRIBUTE_ORDERS
+    listed = (order.split() for names, order in orders.items() if row.name in names.split())
     locking = ["use_locking"] * row.name.startswith(
         ("tf.ResourceApply", "tf.ResourceSparse", "tf.ResourceScatterNd")
     )
@@ -114,7 +106,7 @@ def attribute_order(row: Row) -> list[str]:
 
 def operand_slots(row: Row) -> tuple[Slot, ...]:
     """A builtin's row does not describe its operands, but the rules that raise it do."""
-    if row.name.startswith("tf."):
+    if row.is_tf:
         return row.operands
     rule = max(raising_rules().for_op(row), key=lambda rule: (_named_operands(rule), rule.is_pair))
     twin: Any = getattr(rule.replacement[0], "callee", None)

@@ -1,0 +1,110 @@
+"""Output that appears whole or not at all, and destroys no input."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from enum import Enum
+from os import PathLike
+from pathlib import Path
+
+from gradlower.backends.backend import Backend
+from gradlower.errors import Diagnostic, InputError, Location, read_bytes
+from gradlower.frontends.mlir.text import print_mlir
+from gradlower.frontends.programs import is_tflite
+from gradlower.passes.compilation import Compilation
+
+# Formats that gradlower reads and never writes.
+_SOURCE_SUFFIXES = (".keras", ".h5", ".hdf5", ".pb", ".pbtxt", ".rules", ".td")
+_SAVED_MODEL_FILES = ("*.pb", "*.pbtxt", "variables/**/*", "assets*/**/*")
+
+
+class Format(Enum):
+    """What a command writes."""
+
+    TFLITE = "a .tflite model"
+    MLIR = "MLIR text"
+    NPZ = "an .npz archive"
+    HEADER = "a C header"
+
+
+def compiled_format(output: str | PathLike[str]) -> Format:
+    return Format.MLIR if Path(output).suffix.lower() == ".mlir" else Format.TFLITE
+
+
+def compiled_content(compilation: Compilation, backend: Backend, written: Format) -> bytes | bytearray:
+    """Without the copy of the weights that `bytes` would cost."""
+    return print_mlir(compilation.module).encode() if written is Format.MLIR else backend.write(compilation)
+
+
+def check_output(
+    output: str | PathLike[str],
+    written: Format,
+    program: object,
+    rule_files: Iterable[Path],
+    arrays: Path | None = None,
+) -> None:
+    """Refuses an output that would replace an input, or any model or rule file, with another format."""
+    if not os.path.isfile(output):
+        return
+
+    def is_output(path: Path) -> bool:
+        return os.path.exists(path) and path.samefile(output)
+
+    if any(map(is_output, _files_of(program))) and _program_format(Path(output)) is not written:
+        lost = "the program"
+    elif any(map(is_output, rule_files)):
+        lost = "a rule file"
+    elif arrays and is_output(arrays) and written is not Format.NPZ:
+        lost = "the inputs"
+    elif (suffix := Path(output).resolve().suffix).lower() in _SOURCE_SUFFIXES:
+        lost = f"a {suffix} file"
+    else:
+        return
+    message = f"the output would overwrite {lost} with {written.value}; give it a name of its own"
+    raise InputError(Diagnostic(message, Location(str(output))))
+
+
+def _files_of(program: object) -> list[Path]:
+    if not isinstance(program, str | PathLike) or not os.path.exists(program):
+        return []
+    path = Path(program)
+    folder = path.parent if path.name == "saved_model.pb" else path
+    return [path, *(file for pattern in _SAVED_MODEL_FILES for file in folder.glob(pattern))]
+
+
+def _program_format(path: Path) -> Format | None:
+    """The format of a file of a program, if gradlower writes that too. Its name may be anything."""
+    content = read_bytes(path)
+    if is_tflite(content, ""):
+        return Format.TFLITE
+    return Format.MLIR if b"func.func" in content and b"\0" not in content else None
+
+
+def write_atomically(path: str | PathLike[str], content: bytes | bytearray) -> None:
+    with written_afterwards(path, content):
+        pass
+
+
+@contextmanager
+def written_afterwards(path: str | PathLike[str], content: bytes | bytearray) -> Iterator[None]:
+    """Drafts the file before the block, and puts it in place only if the block succeeds."""
+    try:
+        if Path(path).exists() and not Path(path).is_file():  # /dev/null or a pipe must not be replaced.
+            with open(path, "wb") as stream:
+                yield
+                stream.write(content)
+            return
+        final = Path(os.path.realpath(path))
+        draft = final.with_name(f".gradlower-{os.urandom(8).hex()}.tmp")
+        try:
+            draft.write_bytes(content)
+            if final.exists():
+                draft.chmod(final.stat().st_mode)
+            yield
+            draft.replace(final)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(Diagnostic(f"cannot write: {error.strerror}", Location(str(path)))) from None

@@ -1,0 +1,116 @@
+"""How large an arena TFLite Micro needs: its memory planner replayed, plus its bookkeeping."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Operation, SSAValue
+
+from gradlower.analysis.memory import bytes_of
+from gradlower.analysis.variables import variable_accessed
+from gradlower.dialects.functions import callees
+from gradlower.dialects.operation import TableOp, in_family
+from gradlower.dialects.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Costs:
+    """In bytes. These are the keys of a target's `arena` table, which explains them."""
+
+    alignment: int
+    fixed: int
+    subgraph: int
+    port: int
+    tensor: int
+    variable: int
+    operator: int
+    planner: int
+    lifetime: int
+    placement: int
+    scratch_buffers: Mapping[str, int]
+    kernels: Mapping[str, int]
+    per_output_channel: Mapping[str, int]
+
+    def aligned(self, size: int) -> int:
+        return -(-size // self.alignment) * self.alignment
+
+    def of_operator(self, op: Operation) -> int:
+        size = self.operator + self.kernels.get(op.name, 0)
+        if each := self.per_output_channel.get(op.name):
+            size += 2 * self.aligned(each * int(Tensor.of_type(op.results[0].type).dims[-1]) // 2)
+        return size
+
+
+def arena_bytes(functions: list[FuncOp], costs: Costs) -> int:
+    """`functions` are the subgraphs, in the file's order."""
+    main = functions[0]
+    tensors = [x for f in functions for x in (*f.args, *(x for op in f.body.ops for x in op.results))]
+    lifetimes = _Lifetimes({function.sym_name.data: function for function in functions})
+    lifetimes.visit(main)
+    planned = [(costs.aligned(size), *lifetimes.spans[x]) for x in tensors if (size := bytes_of(x))]
+    operators = [op for function in functions for op in operators_of(function)]
+    scratch = sum(costs.scratch_buffers.get(op.name, 0) for op in operators)
+    kept = (
+        costs.fixed
+        + costs.subgraph * len(functions)
+        + costs.tensor * len(tensors)
+        + sum(map(costs.of_operator, operators))
+        + sum(costs.variable + costs.aligned(size) for size in variable_sizes(functions).values())
+    )
+    planning = costs.lifetime * (len(tensors) + scratch) + costs.placement * (len(planned) + scratch)
+    running = _packed_size(planned) + costs.port * (len(main.args) + len(main.function_type.outputs))
+    return costs.aligned(kept + max(costs.planner + planning, running))
+
+
+def operators_of(function: FuncOp) -> list[TableOp]:
+    return [op for op in function.body.ops if isinstance(op, TableOp) and not in_family(op, "literal")]
+
+
+def variable_sizes(functions: Iterable[FuncOp]) -> dict[str, int]:
+    sizes = {}
+    for op in (op for function in functions for op in function.body.ops):
+        if (variable := variable_accessed(op)) is not None:
+            value = (*op.operands, *op.results)[-1]
+            tensor = Tensor.of_type(value.type)
+            sizes[variable] = int(np.prod(list(map(int, tensor.dims)))) * tensor.dtype.numpy.itemsize
+    return sizes
+
+
+class _Lifetimes:
+    """The first and the last step at which each tensor is in use. An op lasts as long as its subgraphs."""
+
+    def __init__(self, functions: Mapping[str, FuncOp]) -> None:
+        self._functions = functions
+        self._step = 0
+        self.spans: dict[SSAValue, tuple[int, int]] = {}
+
+    def visit(self, function: FuncOp) -> None:
+        self._use(function.args)
+        for op in function.body.ops:
+            if not isinstance(op, ReturnOp) and not in_family(op, "literal"):
+                self._step += 1
+            self._use(op.results)
+            for name in callees(op):
+                self._step += 1
+                self.visit(self._functions[name])
+            self._use((*op.operands, *op.results))
+
+    def _use(self, values: Iterable[SSAValue]) -> None:
+        for value in values:
+            self.spans[value] = self.spans.get(value, (self._step,))[0], self._step
+
+
+def _packed_size(buffers: list[tuple[int, int, int]]) -> int:
+    """Places each (size, first step, last step) in the lowest gap that it fits, the largest first."""
+    by_size = sorted(buffers, key=lambda buffer: buffer[0])[::-1]
+    sizes, firsts, lasts = np.array(by_size, np.int64).reshape(-1, 3).T
+    offsets = np.zeros_like(sizes)
+    for index, (size, first, last) in enumerate(by_size):
+        (rivals,) = np.nonzero((firsts[:index] <= last) & (lasts[:index] >= first))
+        rivals = rivals[np.argsort(offsets[rivals])]
+        free_from = np.maximum.accumulate(np.append(0, offsets[rivals] + sizes[rivals]))
+        offsets[index] = free_from[np.append(offsets[rivals] - free_from[:-1] >= size, True).argmax()]
+    return int((offsets + sizes).max(initial=0))

@@ -1,0 +1,66 @@
+"""The target `micro`: TFLite Micro's reference kernels, in an arena of fixed size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradlower.backends.tflite.arena import Costs, arena_bytes
+from gradlower.backends.tflite.c_header import c_header
+from gradlower.backends.tflite.limits import by_name
+from gradlower.backends.tflite.modes import modes_of
+from gradlower.backends.tflite.passes import legalizing
+from gradlower.backends.tflite.passes.copies import copy_outputs
+from gradlower.backends.tflite.passes.dispatch import dispatch_by_mode
+from gradlower.backends.tflite.passes.interface import check_allocatable
+from gradlower.backends.tflite.passes.narrowing import narrow_integers
+from gradlower.backends.tflite.passes.rereading import reread_variables
+from gradlower.backends.tflite.passes.storage import store_statically
+from gradlower.backends.tflite.targets import TfliteTarget
+from gradlower.dialects.functions import reachable
+from gradlower.passes.compilation import Compilation, Pass
+from gradlower.passes.legality import check_legality
+from gradlower.passes.scheduling import order_for_memory
+
+PASSES_AFTER = {
+    "drop-file-signatures": (Pass("check-inputs-allocatable", check_allocatable),),
+    "lower-state": (
+        Pass("store-statically", store_statically),
+        Pass("narrow-integers", narrow_integers),
+    ),
+    "lower-until-legal": (
+        Pass("add-in-blocks", legalizing.add_in_blocks),
+        Pass("convert-to-tfl", legalizing.convert_to_tfl),
+        Pass("check-legality", check_legality),
+        Pass("copy-outputs", copy_outputs),
+        Pass("schedule", order_for_memory),
+        Pass("reread-variables", reread_variables),
+        Pass("dispatch-by-mode", dispatch_by_mode),
+    ),
+}
+
+
+class Micro(TfliteTarget):
+    name = "micro"
+    passes_after = PASSES_AFTER
+    static_shapes = True
+
+    def summary(self, compilation: Compilation) -> Iterator[str]:
+        yield from super().summary(compilation)
+        if len(modes := modes_of(compilation.entries[0])) > 1:
+            yield from (f"mode {number} runs {mode}" for number, mode in enumerate(modes))
+        yield f"estimated arena: {self._arena_bytes(compilation)} bytes"
+
+    def header(self, compilation: Compilation, stem: str) -> str:
+        functions, content = reachable(compilation.module, compilation.entries), self.write(compilation)
+        return c_header(
+            stem, bytes(content), functions, modes_of(functions[0]), self._arena_bytes(compilation)
+        )
+
+    def _arena_bytes(self, compilation: Compilation) -> int:
+        costs = {
+            key: by_name(x) if isinstance(x, dict) else x for key, x in self.description["arena"].items()
+        }
+        return arena_bytes(reachable(compilation.module, compilation.entries), Costs(**costs))  # type: ignore[arg-type]
+
+
+TARGET = Micro()

@@ -1,0 +1,104 @@
+"""What the targets that write .tflite files share. patterns/targets/NAME/ has the data of each."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Iterator
+from functools import cached_property
+from importlib.resources import files
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from gradlower.analysis.facts import Facts
+from gradlower.backends.backend import Backend
+from gradlower.backends.tflite.limits import Limits, by_name, why_not_static
+from gradlower.backends.tflite.passes.legalizing import legalize_tfl
+from gradlower.dialects.locations import location_of
+from gradlower.dialects.operation import TableOp
+from gradlower.dialects.verbatim import keep_verbatim
+from gradlower.errors import Location, LoweringError
+from gradlower.passes.compilation import Compilation, Options, Pass
+from gradlower.passes.raising import raise_to_tf, target_ops
+from gradlower.rules.library import Rules, builtin_rules, conversion_rules
+
+
+class TfliteTarget(Backend):
+    other_passes = (Pass("raise-tfl", raise_to_tf), Pass("legalize-tfl", legalize_tfl))
+
+    @cached_property
+    def description(self) -> dict[str, dict[str, Any]]:
+        """The tables of the target's .toml files, taken together."""
+        tables: dict[str, dict[str, Any]] = {}
+        for file in files("gradlower.patterns").joinpath("targets", self.name).iterdir():
+            for name, table in tomllib.loads(file.read_text("utf-8") * file.name.endswith(".toml")).items():
+                tables.setdefault(name, {}).update(table)
+        return tables
+
+    @cached_property
+    def notices(self) -> dict[str, str]:  # type: ignore[override]
+        return by_name(self.description["notices"], prefix="")
+
+    @cached_property
+    def _limits(self) -> dict[str, Limits]:
+        return {op: Limits(**entry) for op, entry in by_name(self.description["ops"]).items()}
+
+    @property
+    def tuning(self) -> Rules:
+        return builtin_rules(f"targets/{self.name}")
+
+    @property
+    def conversions(self) -> Rules:
+        return conversion_rules()
+
+    def why_illegal(self, op: TableOp, facts: Facts) -> str | None:
+        if op.row.is_tf:
+            return "it is no builtin"
+        if (limits := self._limits.get(op.name)) is None:
+            reason = None if self.runs_unlisted_ops else f"{self.name} has no '{op.name}'"
+        elif reason := limits.why_exceeded(op, facts) or (
+            why_not_static(op, facts) if self.static_shapes else None
+        ):
+            reason = f"on {self.name}, '{op.name}' {reason}"
+        return reason and (self._why_quantised(op, facts) or reason)
+
+    def _why_quantised(self, op: TableOp, facts: Facts) -> str | None:
+        """Names the op that computes, where the target refuses its stored weights."""
+        user = use.operation if op.name == "tfl.stored_tensor" and (use := op.results[0].first_use) else op
+        if not any("quant" in facts[x].dtype.name for x in (*user.operands, *user.results)):
+            return None
+        return (
+            f"cannot lower '{user.name}' for {self.name}: it is quantised; "
+            "convert the model without quantisation, or use --target litert"
+        )
+
+    def compile(self, module: ModuleOp, signature: str | None, options: Options) -> Compilation:
+        """Raises only what the target takes back. A builtin that fails to come back is kept on a new try."""
+        if not (builtins := target_ops(module)):
+            return super().compile(module, signature, options)
+        kept = {location_of(op) for op in builtins if self._is_fused_kernel(op, options)}
+        while True:
+            for op in builtins:
+                if op.operands and kept and location_of(op) in kept:
+                    keep_verbatim(op)
+            try:
+                return super().compile(module.clone(), signature, options)
+            except LoweringError as error:
+                raised: set[Location | None] = set(map(location_of, builtins)) - kept
+                if not (stuck := raised & {fault.location for fault in error.diagnostics}):
+                    raise
+                kept |= stuck
+
+    def _is_fused_kernel(self, op: TableOp, options: Options) -> bool:
+        is_free = "fused" in op.row.families and not options.rules.for_op(op.row)
+        return is_free and not self.why_illegal(op, Facts())
+
+    def write(self, compilation: Compilation) -> bytearray:
+        from gradlower.backends.tflite.writer import write_tflite  # LiteRT's schema is slow to import.
+
+        return write_tflite(compilation.module, compilation.entries)
+
+    def summary(self, compilation: Compilation) -> Iterator[str]:
+        ops = target_ops(compilation.module)
+        if codes := sorted({op.attrs["custom_code"] for op in ops if op.name == "tfl.custom"}):
+            yield f"kept custom ops, whose kernels the application must register: {', '.join(codes)}"

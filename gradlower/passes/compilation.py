@@ -1,0 +1,81 @@
+"""The options of a compilation, the state that it owns, and the passes that work on that."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from gradlower.analysis.facts import Facts
+from gradlower.dialects.functions import functions_of, reachable
+from gradlower.passes.target import Target
+from gradlower.rules.builder import Settings
+from gradlower.rules.library import Rules
+from gradlower.rules.model import Rule
+
+
+@dataclass(frozen=True)
+class Options:
+    rules: Rules = field(default_factory=Rules)  # The user's own, which come before all built-in ones.
+    fast_math: bool = False
+    target: Target = field(default_factory=Target)
+    on_fire: Callable[[Rule, Operation], None] | None = None
+    after_pass: Callable[[str, ModuleOp, float], None] | None = None  # Gets the pass's name and seconds.
+    weights_io: bool = False
+
+    @property
+    def own_rules(self) -> Rules:
+        """The user's rules without the right-to-left reading of their pairs."""
+        return self.rules.where(lambda rule: not rule.is_reversed)
+
+    @cached_property
+    def settings(self) -> Settings:
+        """For rules that need not heed the target."""
+        return Settings(self.fast_math, None, self.on_fire)
+
+
+class Pass(NamedTuple):
+    name: str  # Also the flag that runs it alone, in `gradlower opt`.
+    run: Callable[[Compilation], None]  # The first sentence of its docstring is that flag's help.
+
+
+class Compilation:
+    """One module on its way to a target. Passes change it in place."""
+
+    def __init__(self, module: ModuleOp, entries: list[FuncOp], options: Options) -> None:
+        self.module, self.entries, self.options, self.target = module, entries, options, options.target
+        self.settings = Settings(options.fast_math, self.target.why_illegal, self._on_fire)
+        # What has been inferred in each function. No type can say which unknown sizes are equal.
+        self.facts: dict[FuncOp, Facts] = {}
+        self.dropped: list[str] = []  # The keys of the signatures that used files.
+        self.notices: dict[str, None] = {}  # What the target has to say about the rules that fired.
+
+    @property
+    def functions(self) -> list[FuncOp]:
+        return list(functions_of(self.module).values())
+
+    def facts_of(self, function: FuncOp) -> Facts:
+        return self.facts.setdefault(function, Facts())
+
+    def run(self, passes: Iterable[Pass]) -> None:
+        for name, run in passes:
+            start = time.perf_counter()
+            run(self)
+            if self.options.after_pass:
+                self.options.after_pass(name, self.module, time.perf_counter() - start)
+
+    def drop_unreachable_functions(self) -> None:
+        for function in set(self.functions) - set(reachable(self.module, self.entries)):
+            self.module.body.block.erase_op(function)
+
+    def _on_fire(self, rule: Rule, op: Operation) -> None:
+        if notice := self.target.notices.get(rule.name):
+            self.notices[notice] = None
+        if self.options.on_fire:
+            self.options.on_fire(rule, op)
