@@ -3,7 +3,8 @@ BIN := .venv/bin
 
 # What docs/targets.md names as the oldest runtimes.
 OLDEST := ai-edge-litert==1.4.0 tflite-micro==0.dev20250903221919
-OLDEST_TESTS := ops micro_ops kernel_limits long_sums runtime_faults whole_steps
+OLDEST_TESTS := patterns/test_ops patterns/test_micro_ops patterns/test_kernel_limits \
+	backends/tflite/test_long_sums backends/tflite/test_runtime_faults backends/tflite/test_whole_steps
 
 .PHONY: test test-oldest lint demo bench clean
 
@@ -14,7 +15,7 @@ test: .venv/.dev
 # Today's environment compiles the files, and the other one runs them.
 test-oldest: .venv/.dev .venv/oldest/.installed
 	GRADLOWER_OLDEST_PYTHON=.venv/oldest/bin/python $(BIN)/pytest -q -n auto -k 'not interpreter_matches' \
-		$(OLDEST_TESTS:%=tests/test_%.py)
+		$(OLDEST_TESTS:%=tests/%.py)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from devices import plain_devices
 from keras import layers
+from keras_steps import keras_step
 from runtimes import assert_close
-from test_keras import keras_step
 
 import gradlower
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from keras import layers, optimizers
+from keras_steps import keras_step
 from oracle import exported
 from runtimes import assert_close
-from test_keras import keras_step
 
 import gradlower
 from gradlower.cli import main

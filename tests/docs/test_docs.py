@@ -16,7 +16,7 @@ import gradlower
 from gradlower.cli import _COMMANDS, main
 from gradlower.rules.helpers import HELPERS
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 FORWARD = """
 func.func @forward(%x: tensor<2x2xf32>, %w: tensor<2x2xf32>) -> tensor<2x2xf32> {

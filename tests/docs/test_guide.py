@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 def test_the_guides_code_runs(tmp_path, monkeypatch):
-    guide = (Path(__file__).parents[1] / "docs" / "guide.md").read_text(encoding="utf-8")
+    guide = (Path(__file__).parents[2] / "docs" / "guide.md").read_text(encoding="utf-8")
     script = tmp_path / "guide.py"
     script.write_text("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), encoding="utf-8")
     monkeypatch.chdir(tmp_path)

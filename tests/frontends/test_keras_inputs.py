@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from devices import plain_devices
 from keras import layers, losses, ops
+from keras_steps import RANDOM, Subclass, X, Y, keras_step, small
 from runtimes import assert_close, interpreters
-from test_keras import RANDOM, Subclass, X, Y, keras_step, small
 
 import gradlower
 from gradlower.cli import main

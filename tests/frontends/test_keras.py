@@ -6,27 +6,10 @@ import pytest
 import tensorflow as tf
 from devices import plain_devices
 from keras import layers, optimizers
+from keras_steps import RANDOM, Subclass, X, Y, keras_step, small
 from runtimes import assert_close, interpreters
 
 import gradlower
-
-RANDOM = np.random.default_rng(0)
-X, Y = RANDOM.normal(size=(6, 4)).astype(np.float32), RANDOM.normal(size=(6, 2)).astype(np.float32)
-
-
-def small(optimizer="sgd", loss="mse", *hidden, batch_size=None):
-    keras.utils.set_random_seed(0)
-    model = keras.Sequential([keras.Input((4,), batch_size), *hidden, layers.Dense(2, name="head")])
-    model.compile(optimizer, loss)
-    return model
-
-
-def keras_step(model, x, y):
-    """The loss of one eager step, as `fit` would take it."""
-    model.reset_metrics()
-    if not model.optimizer.built:
-        model.optimizer.build(model.trainable_weights)
-    return np.float32(model.train_step(tf.nest.map_structure(tf.constant, (x, y)))["loss"])
 
 
 def assert_trains_like(model, x=X, y=Y, inputs=None, steps=4):
@@ -133,15 +116,6 @@ def test_several_inputs_and_outputs_go_by_their_names():
     device = assert_trains_like(model, [X, Y], [Y, kinds], inputs)
     assert set(device("infer", x_left=X, x_right=Y)) == {"output_head", "output_kind"}
     assert not [name for name in device("get_weights") if name.endswith(("total", "count"))]
-
-
-class Subclass(keras.Model):
-    def __init__(self):
-        super().__init__()
-        self.head = layers.Dense(2, name="head")
-
-    def call(self, x):
-        return self.head(x)
 
 
 def test_a_subclass_takes_any_batch_size():

@@ -13,7 +13,7 @@ import gradlower
 from gradlower.api import outputs as files
 from gradlower.cli import main
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 STEP = ROOT / "examples" / "digits" / "step.mlir"
 ROUNDS = int(os.environ.get("GRADLOWER_FUZZ_ROUNDS", "150"))
 TOKEN = re.compile(r'"[^"\n]*"|[\w.%#@!]+|\s+|.')

@@ -10,8 +10,8 @@ import tensorflow as tf
 from devices import plain_devices
 from keras import layers, optimizers
 from keras.src.saving import serialization_lib
+from keras_steps import X, Y, keras_step, small
 from runtimes import assert_close, interpreters
-from test_keras import X, Y, keras_step, small
 
 import gradlower
 from gradlower.backends.tflite.micro import TARGET
