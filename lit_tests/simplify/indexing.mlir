@@ -1,10 +1,10 @@
-// RUN: gradlower compile %s -o %t.mlir && filecheck %s < %t.mlir
+// RUN: gradlower opt %s --lower-until-legal | filecheck %s
 
 // A bias's gradient sums over constant axes, whatever the batch size.
-// CHECK-NOT: tfl.shape
+// CHECK-NOT: tf.Shape
 // CHECK: dense<0> : tensor<1xi32>
-// CHECK: "tfl.sum"(%dy,
-// CHECK-NOT: tfl.where
+// CHECK: "tf.Sum"(%dy,
+// CHECK-NOT: tf.Where
 func.func @f(%dy: tensor<?x3xf32>) -> tensor<3xf32> {
   %bias = "tf.Const"() <{value = dense<3> : tensor<1xi32>}> : () -> tensor<1xi32>
   %shape = "tf.Shape"(%dy) : (tensor<?x3xf32>) -> tensor<2xi32>
