@@ -206,12 +206,12 @@ class Evaluator:
 
     def apply(self, function: Function, arguments: Sequence[Any], expected: Expected = None) -> Any:
         local = dict(zip(function.parameters, arguments, strict=True))
-        assert function.body
+        clauses, body = function.definition
         self._budget.take_steps(1)
         self._depth += 1
         try:
-            self.run_clauses(function.clauses, local)
-            return self.evaluate(function.body, local, expected)
+            self.run_clauses(clauses, local)
+            return self.evaluate(body, local, expected)
         finally:
             self._depth -= 1
 

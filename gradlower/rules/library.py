@@ -4,42 +4,44 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from itertools import pairwise
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from threading import RLock
 
 from gradlower.dialects.table import Row
 from gradlower.errors import Diagnostic, InputError, Source
 from gradlower.registry import provided
 from gradlower.rules.model import Function, GradientRule, Rule, RuleFile, Span
-from gradlower.rules.parser import parse_rules
+from gradlower.rules.parser import parse_function, parse_rules
 
-_DEFINITION = re.compile(r"^(?:rule|pair|gradient|fn (?P<function>\w+))\b", re.MULTILINE)
+_DEFINITION = re.compile(r"^(?:rule|pair|gradient|fn)\b", re.MULTILINE)
+_FUNCTION_HEAD = re.compile(r"fn (\w+)\(([^)]*)\)")
 # From the start of a rule to its first parenthesis, which is where its root ops are named.
 _RULE_HEAD = re.compile(r"^(?:rule|pair|gradient)\b[^(]*|<=>[^(]*")
-_PARSING = RLock()  # No other thread may see a section half parsed.
+_PARSING = RLock()  # Every thread must get the same objects for a rule.
 
 
 class _Section:
     """A stretch of a rule file, which is parsed when it is first needed."""
 
-    def __init__(self, span: Span) -> None:
+    def __init__(self, span: Span, find_function: Callable[[str], Function | None]) -> None:
         self.span = span
+        self._find_function = find_function
         self._parsed: RuleFile | None = None
 
     @property
     def parsed(self) -> RuleFile:
         with _PARSING:
             if self._parsed is None:
-                self._parsed = RuleFile()  # Set first, because functions may call each other.
-                self._parse_into(self._parsed)
+                self._parsed = self._parse()
             return self._parsed
 
-    def _parse_into(self, parsed: RuleFile) -> None:
+    def _parse(self) -> RuleFile:
+        parsed = RuleFile()
         source, start, end = self.span
         try:
             if source.name.lower().endswith(".td"):
@@ -47,9 +49,10 @@ class _Section:
 
                 parse_tablegen(source, parsed)
             else:
-                parse_rules(source, parsed, builtin_function, start, end)
+                parse_rules(source, parsed, self._find_function, start, end)
         except RecursionError:
             raise self.span.error("an expression is nested too deeply") from None
+        return parsed
 
 
 class _File:
@@ -58,10 +61,7 @@ class _File:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.path = Path(source.name).absolute()  # The working folder may change later.
-
-    @cached_property
-    def sections(self) -> list[_Section]:
-        return [_Section(Span(self.source, 0, len(self.source.text)))]
+        self.sections = [_Section(Span(self.source, 0, len(self.source.text)), builtin_function)]
 
     def sections_about(self, row: Row) -> Sequence[_Section]:
         return self.sections
@@ -70,10 +70,25 @@ class _File:
 class _BuiltinFile(_File):
     """Parsing all of these would take longer than most compilations, so each rule waits for its op."""
 
-    @cached_property
-    def sections(self) -> list[_Section]:
-        starts = [found.start() for found in _DEFINITION.finditer(self.source.text)]
-        return [_Section(Span(self.source, *ends)) for ends in pairwise([*starts, len(self.source.text)])]
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.sections = []
+        self.functions: dict[str, Function] = {}
+        starts = [found.start() for found in _DEFINITION.finditer(source.text)]
+        for span in (Span(source, *ends) for ends in pairwise([*starts, len(source.text)])):
+            if head := _FUNCTION_HEAD.match(source.text, span.start):
+                read = partial(parse_function, span, self.find_function)
+                self.functions[head[1]] = Function(head[1], tuple(re.findall(r"\w+", head[2])), read)
+            else:
+                self.sections.append(_Section(span, self.find_function))
+
+    def find_function(self, name: str) -> Function | None:
+        """A `fn` of this file, or else of the nearest lib/ in a folder that holds this file."""
+        scopes = [
+            self.functions,
+            *(_functions_under(f"{x}/lib/") for x in PurePosixPath(self.source.name).parents),
+        ]
+        return next((scope[name] for scope in scopes if name in scope), None)
 
     @cached_property
     def _by_head_word(self) -> dict[str, list[_Section]]:
@@ -165,7 +180,7 @@ def load_rules(*sources: str | PathLike[str]) -> Rules:
     return rules
 
 
-def _files_under(folder: Traversable, path: str) -> Iterator[_File]:
+def _files_under(folder: Traversable, path: str) -> Iterator[_BuiltinFile]:
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
         if entry.is_dir():
             yield from _files_under(entry, f"{path}/{entry.name}")
@@ -174,7 +189,7 @@ def _files_under(folder: Traversable, path: str) -> Iterator[_File]:
 
 
 @cache
-def _builtin_files() -> list[_File]:
+def _builtin_files() -> list[_BuiltinFile]:
     return list(_files_under(files("gradlower.patterns"), "patterns"))
 
 
@@ -190,19 +205,14 @@ def is_builtin(rule: Rule) -> bool:
 
 
 @cache
-def _builtin_functions() -> dict[str, _Section]:
-    return {
-        definition["function"]: section
-        for file in _builtin_files()
-        for definition, section in zip(_DEFINITION.finditer(file.source.text), file.sections, strict=True)
-        if definition["function"]
-    }
+def _functions_under(prefix: str) -> dict[str, Function]:
+    inside = (file for file in _builtin_files() if file.source.name.startswith(prefix))
+    return {name: function for file in inside for name, function in file.functions.items()}
 
 
 def builtin_function(name: str) -> Function | None:
-    """A `fn` of any built-in file. Every rule can call these."""
-    section = _builtin_functions().get(name)
-    return section.parsed.functions[name] if section else None
+    """A `fn` of patterns/lib/, or else of any built-in file, because users' stored rules call those too."""
+    return _functions_under("patterns/lib/").get(name) or _functions_under("patterns/").get(name)
 
 
 def _dialect_rules() -> Rules:

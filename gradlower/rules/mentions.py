@@ -24,7 +24,8 @@ def _parts(node: Any, seen: set[int]) -> Iterator[Any]:
     elif dataclasses.is_dataclass(node) and id(node) not in seen:
         seen.add(id(node))
         yield node
-        yield from _parts([getattr(node, field.name) for field in dataclasses.fields(node)], seen)
+        fields = [getattr(node, field.name) for field in dataclasses.fields(node)]
+        yield from _parts(node.definition if isinstance(node, model.Function) else fields, seen)
 
 
 @cache

@@ -156,12 +156,16 @@ Clause: TypeAlias = Guard | Let
 
 @dataclass(eq=False)
 class Function:
-    """A `fn`. It is declared before its body is read, so that functions can call each other."""
+    """A `fn`. Its definition is read on first use: functions call each other, and most never run."""
 
     name: str
     parameters: tuple[str, ...]
-    clauses: tuple[Clause, ...] = ()
-    body: Expr | None = None
+    read_definition: Callable[[], tuple[tuple[Clause, ...], Expr]]
+
+    @cached_property
+    def definition(self) -> tuple[tuple[Clause, ...], Expr]:
+        """The clauses and the body."""
+        return self.read_definition()
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,17 @@ from gradlower.dialects import rows_of
 from gradlower.dialects.table import Row
 from gradlower.errors import Diagnostic, RuleError, Source, plural, suggest
 from gradlower.rules.hiding import reject_hidden_rules
-from gradlower.rules.model import BindRun, Function, GradientRule, OpPattern, Rule, RuleFile
+from gradlower.rules.model import (
+    BindRun,
+    Clause,
+    Expr,
+    Function,
+    GradientRule,
+    OpPattern,
+    Rule,
+    RuleFile,
+    Span,
+)
 from gradlower.rules.resolver import Node, Resolver, names_in
 
 _GRAMMAR = Path(__file__).with_name("grammar.lark")
@@ -63,18 +73,18 @@ def parse_rules(
     start: int = 0,
     end: int | None = None,
 ) -> None:
-    """Fills `parsed`. `shared` finds the functions of other files, which may in turn ask for this file's."""
+    """Fills `parsed`. `shared` finds the functions that are defined outside this stretch of text."""
     items = parse_tree(load_grammar(_GRAMMAR), source, start, end).children
     resolver = Resolver(source, lambda name: parsed.functions.get(name) or shared(name))
-    functions = [item for item in items if item.data == "function"]
-    for name, parameters, _, _ in (item.children for item in functions):
+    for item in (item for item in items if item.data == "function"):
+        name, parameters = item.children[:2]
         if name in parsed.functions:
             raise resolver.span(name).error(f"there is already a function '{name}'")
-        parsed.functions[name] = Function(str(name), names_in(parameters))
-    for name, parameters, clauses, body in (item.children for item in functions):
-        function, scope = parsed.functions[name], resolver.scope()
-        scope.bind_all(parameters)
-        function.clauses, function.body = scope.clauses(clauses), scope.one_or_list(body)
+        parsed.functions[name] = Function(
+            str(name), names_in(parameters), partial(_definition, resolver, item)
+        )
+    for function in parsed.functions.values():
+        _ = function.definition  # A fault shows now, also in a function that nothing calls.
     rule_names = set()
     for item in items:
         if item.data == "rule":
@@ -88,6 +98,19 @@ def parse_rules(
         elif item.data == "gradient":
             parsed.gradients += (_gradient(scope, item) for scope in _instances(resolver, item.children[0]))
     reject_hidden_rules(parsed.rules)
+
+
+def parse_function(span: Span, shared: Callable[[str], Function | None]) -> tuple[tuple[Clause, ...], Expr]:
+    """The clauses and the body of the one `fn` in `span`."""
+    (item,) = parse_tree(load_grammar(_GRAMMAR), *span).children
+    return _definition(Resolver(span.source, shared), item)
+
+
+def _definition(resolver: Resolver, item: Node) -> tuple[tuple[Clause, ...], Expr]:
+    _, parameters, clauses, body = item.children
+    scope = resolver.scope()
+    scope.bind_all(parameters)
+    return scope.clauses(clauses), scope.one_or_list(body)
 
 
 def family_members(family: str) -> list[Row]:
