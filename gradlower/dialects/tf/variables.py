@@ -16,6 +16,13 @@ def _held(handle: Tensor, dtype: DType) -> Shape | None:
     return handle.holds.merged(Tensor(dtype)).shape if handle.holds else None
 
 
+def _shape_of_held(handle: Tensor, out_type: DType) -> Tensor | Shape | None:
+    """A loop's gradient starts from zeros of this shape, before variables are lowered."""
+    if (held := handle.holds) is None:
+        return None
+    return Tensor.of(np.array(held.dims, out_type.numpy)) if held.is_static else (held.rank,)
+
+
 def _read(handle: Array, machine: Any) -> Any:
     if handle.item() not in machine.variables:
         raise ValueError(f"the variable '{handle.item()}' is read before it has a value")
@@ -89,7 +96,7 @@ TABLE = [
     _query(
         "VariableShape",
         "handle:resource -> out_type",
-        lambda handle: (handle.holds.rank,) if handle.holds else None,
+        _shape_of_held,
         # A handle that has been through a loop no longer has the type that the lowering needs.
         lambda handle, machine: np.array(_read(handle, machine).shape, int),
         out_type=I32,
