@@ -13,9 +13,10 @@ from gradlower.analysis.slices import source_of
 from gradlower.dialects.dtypes import RESOURCE
 from gradlower.dialects.functions import callees
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import has_side_effects, in_family
+from gradlower.dialects.operation import effect_of, has_side_effects, in_family
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.state import ASSIGN, READ
+from gradlower.dialects.table import Effect
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import LoweringError
 
@@ -37,14 +38,38 @@ def takes_a_variable(op: Operation) -> bool:
 
 
 def may_assign(callers: Sequence[FuncOp], functions: Mapping[str, FuncOp]) -> bool:
-    """Whether these functions, or those that they run, can change a variable."""
+    """Whether these functions, or those that they run, can change a variable. Initial values do not count."""
     return any(
         may_assign([functions[name] for name in names], functions)
         if (names := callees(op))
         else has_side_effects(op) and takes_a_variable(op)
         for function in callers
         for op in function.body.ops
+        if not in_family(op, "once")
     )
+
+
+def effect_orders(ops: Sequence[Operation]) -> Iterable[tuple[int, int]]:
+    """Pairs of ops that must stay in order. An effect on no known variable may be one on any."""
+    barrier: list[int] = []
+    since_barrier: list[int] = []
+    written: dict[str, list[int]] = {}
+    read: dict[str, list[int]] = {}
+    for index, op in enumerate(ops):
+        if effect_of(op) is Effect.NONE:
+            continue
+        if (variable := variable_accessed(op)) is None:
+            earlier = barrier + since_barrier
+            barrier, since_barrier, written, read = [index], [], {}, {}
+        else:
+            earlier = barrier + written.get(variable, [])
+            since_barrier.append(index)
+            if effect_of(op) is Effect.WRITE:
+                earlier += read.pop(variable, [])
+                written[variable] = [index]
+            else:
+                read.setdefault(variable, []).append(index)
+        yield from ((before, index) for before in earlier)
 
 
 @dataclass

@@ -17,6 +17,7 @@ from gradlower.dialects.functions import entry_points, input_names, output_names
 from gradlower.dialects.locations import location_of
 from gradlower.dialects.operation import TableOp, in_family, op_name
 from gradlower.dialects.sizes import Size
+from gradlower.dialects.state import SCRATCH
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, LoweringError
 from gradlower.frontends.loading import Loaded
@@ -124,7 +125,7 @@ def _signature(entry: FuncOp) -> dict[str, Any]:
 
 def _variables(ops: Sequence[Operation]) -> Iterator[dict[str, Any]]:
     for op in ops:
-        if in_family(op, "handle") and (name := variable_of(op.results[0])) is not None:
+        if in_family(op, "handle") and not (name := variable_of(op.results[0]) or "").startswith(SCRATCH):
             handle = Tensor.of_type(op.result_types[0])
             yield _tensor(name, (handle.holds or Tensor(handle.dtype)).type)
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation
 
-from gradlower.analysis.variables import takes_a_variable
+from gradlower.analysis.variables import may_assign, takes_a_variable
 from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import effect_of
 from gradlower.dialects.state import CALL_ONCE
@@ -19,7 +19,7 @@ CHECKS = ("tf.Assert", "tf.CheckNumerics")
 class Effects:
     def __init__(self, functions: Mapping[str, FuncOp], entry: FuncOp) -> None:
         self._functions = functions
-        self._has_writes = any(self._writes_variable(op) for op in entry.body.ops)
+        self._has_writes = may_assign([entry], functions)
 
     def is_repeatable(self, op: Operation) -> bool:
         """Whether `op` changes nothing, and gives the same results each time."""
@@ -36,12 +36,6 @@ class Effects:
             is_unused = all(result.first_use is None for result in op.results)
             if is_unused and self.is_repeatable(op) and not (keeps_checks and op.name in CHECKS):
                 block.erase_op(op)
-
-    def _writes_variable(self, op: Operation) -> bool:
-        """Initial values do not count: they are in place before anything reads them."""
-        if inner := self._inner_ops(op):
-            return op.name != CALL_ONCE and any(map(self._writes_variable, inner))
-        return not isinstance(op, ReturnOp) and takes_a_variable(op) and effect_of(op) is Effect.WRITE
 
     def _inner_ops(self, op: Operation) -> list[Operation]:
         return [inner for name in callees(op) for inner in self._functions[name].body.ops]

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp
+from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, LoweringError, suggest
 
 # TensorFlow's own spellings for a signature's key and for the name of an input or output.
@@ -130,6 +132,46 @@ def input_names(function: FuncOp) -> list[str]:
 def output_names(function: FuncOp) -> list[str]:
     count = len(function.function_type.outputs)
     return _names(count, function.res_attrs, [f"output_{index}" for index in range(count)])
+
+
+class Interface(NamedTuple):
+    """What a signature's types do not say. Inputs go by position."""
+
+    same_rows: Sequence[int] = ()
+    any_shape: Sequence[int] = ()
+    is_last: bool = False
+
+    @staticmethod
+    def of(entry: FuncOp) -> Interface:
+        listed = entry.attributes.get(SAME_ROWS)
+        same_rows = [x.value.data for x in listed] if isinstance(listed, ArrayAttr) else []
+        any_shape = [index for index, own in enumerate(entry.arg_attrs or ()) if SHAPE_LIKE_ANY in own.data]
+        return Interface(same_rows, any_shape, LAST_MODE in entry.attributes)
+
+    def mark(self, entry: FuncOp) -> None:
+        if self.same_rows:
+            entry.attributes[SAME_ROWS] = ArrayAttr(
+                [IntegerAttr(entry.args[x].index, 64) for x in self.same_rows]
+            )
+        if self.is_last:
+            entry.attributes[LAST_MODE] = UnitAttr()
+        if self.any_shape:
+            entry.arg_attrs = ArrayAttr(
+                DictionaryAttr({**own.data, SHAPE_LIKE_ANY: UnitAttr()}) if index in self.any_shape else own
+                for index, own in enumerate(entry.arg_attrs or ())
+            )
+
+
+def inputs_of_same_rows(entry: FuncOp) -> list[SSAValue]:
+    positions = Interface.of(entry).same_rows
+    return [argument for argument in entry.args if argument.index in positions]
+
+
+def inputs_of_any_shape(entry: FuncOp) -> list[SSAValue]:
+    """Where all the sizes are fixed, the program's reshape may have been dropped, so those do not count."""
+    return [
+        x for at in Interface.of(entry).any_shape if not Tensor.of_type((x := entry.args[at]).type).is_static
+    ]
 
 
 def name_attributes(names: Sequence[str]) -> ArrayAttr[DictionaryAttr]:

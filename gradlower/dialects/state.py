@@ -13,6 +13,7 @@ from gradlower.dialects.operation import TableOp, create_op
 from gradlower.dialects.tensor import Tensor
 
 READ, ASSIGN = "tf.ReadVariableOp", "tf.AssignVariableOp"
+SCRATCH = "gradlower/"  # Starts the name of a variable that a back end adds, and that holds no state.
 CALL_ONCE = "tf._CallOnce"
 
 

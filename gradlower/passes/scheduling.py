@@ -6,13 +6,13 @@ the present one. Ops are numbered by their present place throughout.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from gradlower.analysis.memory import bytes_of
-from gradlower.analysis.variables import variable_accessed
+from gradlower.analysis.variables import effect_orders
 from gradlower.dialects.operation import effect_of
 from gradlower.dialects.table import Effect
 from gradlower.passes.compilation import Compilation
@@ -40,35 +40,12 @@ def _reorder(function: FuncOp) -> None:
     block.insert_ops_before([graph.ops[index] for index in best], block.last_op)
 
 
-def _effect_orders(ops: Sequence[Operation]) -> Iterable[tuple[int, int]]:
-    """Pairs of ops that must stay in order. An effect on no known variable may be one on any."""
-    barrier: list[int] = []
-    since_barrier: list[int] = []
-    written: dict[str, list[int]] = {}
-    read: dict[str, list[int]] = {}
-    for index, op in enumerate(ops):
-        if effect_of(op) is Effect.NONE:
-            continue
-        if (variable := variable_accessed(op)) is None:
-            earlier = barrier + since_barrier
-            barrier, since_barrier, written, read = [index], [], {}, {}
-        else:
-            earlier = barrier + written.get(variable, [])
-            since_barrier.append(index)
-            if effect_of(op) is Effect.WRITE:
-                earlier += read.pop(variable, [])
-                written[variable] = [index]
-            else:
-                read.setdefault(variable, []).append(index)
-        yield from ((before, index) for before in earlier)
-
-
 class _Graph:
     def __init__(self, function: FuncOp) -> None:
         *self.ops, returning = function.body.ops
         place = {op: index for index, op in enumerate(self.ops)}
         self.needs = [[place[x.owner] for x in op.operands if x.owner in place] for op in self.ops]  # type: ignore[index]
-        for before, after in _effect_orders(self.ops):
+        for before, after in effect_orders(self.ops):
             self.needs[after].append(before)
         self.depth: list[int] = []
         self.followers: list[list[int]] = [[] for _ in self.ops]

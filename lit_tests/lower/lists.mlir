@@ -3,7 +3,7 @@
 // A loop of 100 steps pushes onto a buffer of 100 rows. One counter serves as the list's length too,
 // and the body's unranked types are inferred.
 // CHECK-LABEL: @main
-// CHECK:       "tfl.while"{{.*}} -> (tensor<i32>, tensor<100x2xf32>, tensor<2xf32>)
+// CHECK:       "tfl.while"{{.*}} -> (tensor<i32>, tensor<2xf32>, tensor<100x2xf32>)
 // CHECK-LABEL: private @while_body
 // CHECK:       "tfl.dynamic_update_slice"{{.*}}(tensor<100x2xf32>, tensor<1x2xf32>, tensor<2xi32>)
 !list = tensor<!tf_type.variant>

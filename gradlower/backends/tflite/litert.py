@@ -2,8 +2,8 @@
 
 from gradlower.backends.tflite.passes import legalizing
 from gradlower.backends.tflite.passes.aliasing import protect_shared_buffers
+from gradlower.backends.tflite.passes.early_checks import pin_label_reshapes, run_checks_first
 from gradlower.backends.tflite.passes.interface import check_ranks
-from gradlower.backends.tflite.passes.label_checks import delay_early_assignments, pin_label_reshapes
 from gradlower.backends.tflite.passes.partial_unrolling import unroll_partially
 from gradlower.backends.tflite.passes.shape_guards import guard_input_shapes
 from gradlower.backends.tflite.passes.storage import store_statically
@@ -26,7 +26,7 @@ PASSES_AFTER = {
         Pass("avoid-litert-traps", avoid_litert_traps),
         Pass("protect-shared-buffers", protect_shared_buffers),
         Pass("schedule", order_for_memory),
-        Pass("delay-assignments", delay_early_assignments),
+        Pass("run-checks-first", run_checks_first),
         Pass("guard-input-shapes", guard_input_shapes),
     ),
 }

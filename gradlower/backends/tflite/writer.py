@@ -20,6 +20,7 @@ from gradlower.backends.tflite.schema.container import (
     TFLITE_IDENTIFIER,
     with_appended_files,
 )
+from gradlower.backends.tflite.schema.interfaces import stored_interfaces
 from gradlower.backends.tflite.schema.operators import written_options
 from gradlower.backends.tflite.schema.tensors import tensor_fields
 from gradlower.backends.tflite.schema.versions import version_of
@@ -147,7 +148,7 @@ class _ModelWriter:
         model.description = _remark(module.attributes, records.DESCRIPTION, "gradlower")
         model.subgraphs = [_SubgraphWriter(self, function).subgraph for function in self._functions]
         model.signatureDefs = _signatures(entries, model.subgraphs)
-        metadata = _named_bytes(module, records.METADATA)
+        metadata = _named_bytes(module, records.METADATA) | stored_interfaces(entries)
         model.metadata = [schema.MetadataT(name, self.buffer(content)) for name, content in metadata.items()]
         model.operatorCodes = [_operator_code(*code) for code in self._codes]
         model.buffers = list(map(_AlignedBuffer, self._buffers))

@@ -92,7 +92,7 @@ TABLE = [
         families="assignment",
     ),
     # Runs the function that gives the variables their values, unless it has run. TensorFlow has no such op.
-    op("_CallOnce", "->", None, _call_once, effect=Effect.WRITE, f=Kind.FUNCTION),
+    op("_CallOnce", "->", None, _call_once, effect=Effect.WRITE, families="once", f=Kind.FUNCTION),
     _query(
         "VariableShape",
         "handle:resource -> out_type",

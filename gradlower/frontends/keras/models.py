@@ -10,11 +10,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from gradlower.dialects.functions import Interface
 from gradlower.errors import InputError
 from gradlower.frontends.keras import inputs as keras_inputs
 from gradlower.frontends.keras.examples import WAY_OUT, Example
 from gradlower.frontends.keras.inputs import Label, best_guess, described, names_of
-from gradlower.frontends.tensorflow.graphs import Interface, Signatures
+from gradlower.frontends.tensorflow.graphs import Signatures
 
 _OWN_MODULE = "or write train and infer as the tf.functions of a tf.Module"
 _ONLY_INFER = 'or compile only the signature "infer"'

@@ -16,12 +16,9 @@ import tensorflow as tf
 from tensorflow.python.util import nest
 from xdsl.dialects.builtin import (
     ArrayAttr,
-    DictionaryAttr,
-    IntegerAttr,
     ModuleOp,
     StringAttr,
     SymbolRefAttr,
-    UnitAttr,
 )
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
@@ -29,9 +26,7 @@ from xdsl.ir import Attribute, Operation
 from gradlower.dialects.dtypes import Array, dtype_of_numpy
 from gradlower.dialects.functions import (
     EXPORTED_NAMES,
-    LAST_MODE,
-    SAME_ROWS,
-    SHAPE_LIKE_ANY,
+    Interface,
     is_public,
     name_attributes,
 )
@@ -51,25 +46,6 @@ from gradlower.frontends.tensorflow.nodes import GraphText
 
 # Nearly every op has these attributes, which say nothing here and slow the parser.
 _PLACEMENT = re.compile(r' \{(?:_class = \[[^\]\n]*\], )?device = ""\} : ')
-
-
-@dataclass(frozen=True)
-class Interface:
-    """What a signature's types do not say. Inputs go by position."""
-
-    same_rows: Sequence[int] = ()
-    any_shape: Sequence[int] = ()
-    is_last: bool = False
-
-    def mark(self, entry: FuncOp) -> None:
-        if self.same_rows:
-            entry.attributes[SAME_ROWS] = ArrayAttr([IntegerAttr(index, 64) for index in self.same_rows])
-        if self.is_last:
-            entry.attributes[LAST_MODE] = UnitAttr()
-        entry.arg_attrs = ArrayAttr(
-            DictionaryAttr({**own.data, SHAPE_LIKE_ANY: UnitAttr()}) if index in self.any_shape else own
-            for index, own in enumerate(entry.arg_attrs or ())
-        )
 
 
 @dataclass

@@ -18,6 +18,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from gradlower.backends.tflite.schema import dialect as tfl
 from gradlower.backends.tflite.schema import records
 from gradlower.backends.tflite.schema.container import appended_files, stored_bytes, unpack_model
+from gradlower.backends.tflite.schema.interfaces import INTERFACES, restore_interfaces
 from gradlower.backends.tflite.schema.operators import item, options_of, read_options, row_of, text_of
 from gradlower.backends.tflite.schema.tensors import PLAIN_DTYPES, declared_type, listed
 from gradlower.dialects.dtypes import ABSENT, I32
@@ -76,9 +77,13 @@ class _ModelReader:
 
     def module(self) -> ModuleOp:
         functions = [self._entry_point(*entry) for entry in self._entries()]
+        with _about("its metadata"):
+            entries = ((text_of(entry.name), entry.buffer) for entry in self.model.metadata or ())
+            metadata = {name: self.buffer(index) for name, index in entries if name not in _STALE_METADATA}
+        restore_interfaces(functions, metadata.pop(INTERFACES, b"{}"))
         for index in self._pending:  # It grows as calls are met.
             functions.append(_SubgraphReader(self, self._subgraphs[index], self._callees[index]).function())
-        module = ModuleOp([*functions], self._attributes())
+        module = ModuleOp([*functions], self._attributes(metadata))
         module.location = NameLoc(StringAttr(self.file), NoneAttr())
         type_the_handles(module)
         return module
@@ -125,10 +130,7 @@ class _ModelReader:
             self._buffers[index] = stored_bytes(self.content, buffer.data, buffer.offset, buffer.size)
         return self._buffers[index]
 
-    def _attributes(self) -> dict[str, Attribute]:
-        with _about("its metadata"):
-            entries = ((text_of(entry.name), entry.buffer) for entry in self.model.metadata or ())
-            metadata = {name: self.buffer(index) for name, index in entries if name not in _STALE_METADATA}
+    def _attributes(self, metadata: dict[str, bytes]) -> dict[str, Attribute]:
         attributes: dict[str, Attribute] = {records.DESCRIPTION: StringAttr(text_of(self.model.description))}
         for key, files in (
             (records.METADATA, metadata),

@@ -135,7 +135,9 @@ class Loop:
             blocks.op_count, counters = op_count, self._counters
             iteration = self._iteration(layout)
             self._counters = self._counters_in(iteration, layout, entry)
-            wider = blocks.joined(layout, iteration.layout)
+            # Counters that count alike are one value, whichever ops advance them.
+            alike = {path: replace(_stored(layout, path), identity=x) for path, x in self._counters.items()}
+            wider = blocks.joined(layout, iteration.layout | alike)
             growth = _growth(layout, wider)
             is_steady = counters == self._counters and all(
                 path in growth or layout.get(path) == x for path, x in wider.items()
@@ -241,6 +243,12 @@ class Loop:
         if trips and isinstance(highest := counter.highest(trips.most), int):
             self._facts.upper_bounds[result] = highest
         return result
+
+
+def _stored(layout: Layout, path: Path) -> Stored:
+    stored = layout[path]
+    assert isinstance(stored, Stored)
+    return stored
 
 
 def _capacity(layout: Layout, path: Path) -> Capacity:

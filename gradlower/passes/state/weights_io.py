@@ -18,7 +18,7 @@ from gradlower.dialects.functions import (
 )
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import op_name
-from gradlower.dialects.state import assign_op, distinct, read_op
+from gradlower.dialects.state import SCRATCH, assign_op, distinct, read_op
 from gradlower.errors import LoweringError, note
 from gradlower.passes.compilation import Compilation
 
@@ -68,7 +68,11 @@ def add_weights_io(module: ModuleOp, entries: Sequence[FuncOp]) -> list[FuncOp]:
     for entry in entries:
         if (key := signature_key(entry)) in (GET, SET):
             raise LoweringError(at_op(entry, f"there is a signature '{key}' already; leave out --weights-io"))
-    variables = dict(sorted(variables_of(reachable(module, entries)).items()))
+    variables = {
+        name: x
+        for name, x in sorted(variables_of(reachable(module, entries)).items())
+        if not name.startswith(SCRATCH)
+    }
     if not variables:
         raise LoweringError(at_op(entries[0], "the program has no variables; leave out --weights-io"))
     types = [variable.held.type for variable in variables.values()]

@@ -12,7 +12,7 @@ from gradlower.analysis.facts import Facts
 from gradlower.dialects.dtypes import I32, I64
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, set_type
-from gradlower.dialects.state import assign_op, constant_op, handle_op, placed, read_op
+from gradlower.dialects.state import SCRATCH, assign_op, constant_op, handle_op, placed, read_op
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import LoweringError
 from gradlower.passes.compilation import Compilation
@@ -78,7 +78,7 @@ def _narrow_results(op: Operation) -> None:
 
 def _reinterpreted(value: SSAValue, as_type: Tensor, before: Operation) -> SSAValue:
     """There is no cast from or to i64 either, but a variable hands its bytes to a read of any type."""
-    handle = placed(handle_op(f"gradlower/words_{math.prod(as_type.dims)}_{as_type.dtype}", None), before)
+    handle = placed(handle_op(f"{SCRATCH}words_{math.prod(as_type.dims)}_{as_type.dtype}", None), before)
     assert before.parent
     before.parent.insert_op_before(assign_op(handle, value), before)
     return placed(read_op(handle, as_type), before)

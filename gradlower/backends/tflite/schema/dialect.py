@@ -97,6 +97,7 @@ _FAMILIES = {
     "handle": "VAR_HANDLE",
     "read": "READ_VARIABLE",
     "assignment": "ASSIGN_VARIABLE",
+    "once": "CALL_ONCE",
     "custom": "CUSTOM",
 }
 _EFFECTS = {

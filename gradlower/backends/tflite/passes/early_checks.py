@@ -1,0 +1,109 @@
+"""Makes a call with bad labels or indices fail before it changes a variable.
+
+No builtin asserts. The checks are the lookups that fail on an index out of range, and the reshapes that fail
+on the wrong number of labels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from gradlower.analysis.facts import Facts
+from gradlower.analysis.variables import effect_orders, may_assign
+from gradlower.backends.tflite.passes.shape_guards import RawBuilder
+from gradlower.dialects import row_named
+from gradlower.dialects.dtypes import RESOURCE
+from gradlower.dialects.functions import functions_of, inputs_of_any_shape
+from gradlower.dialects.operation import create_op, effect_of, in_family
+from gradlower.dialects.state import SCRATCH
+from gradlower.dialects.table import Effect
+from gradlower.dialects.tensor import Tensor
+from gradlower.passes.compilation import Compilation
+from gradlower.rules.driver import erase, is_dead
+
+
+def pin_label_reshapes(compilation: Compilation) -> None:
+    """Keeps the reshape that counts the labels. The rules would leave an unknown size to the runtime."""
+    row = row_named("tfl.reshape")
+    for entry in compilation.entries:
+        for op in [use.operation for label in inputs_of_any_shape(entry) for use in label.uses]:
+            if op.name == "tf.Reshape":
+                pinned = create_op(row, op.operands, row.complete({}), op.result_types, op.location)
+                entry.body.block.insert_op_before(pinned, op)
+                op.operands[0] = pinned.results[0]
+
+
+def run_checks_first(compilation: Compilation) -> None:
+    """Moves the checks of a signature's inputs ahead of its assignments. Expects the final order of ops."""
+    for entry in compilation.entries:
+        _size_labels_from_inputs(entry, compilation.facts_of(entry))
+        if (checks := list(_checks(entry))) and may_assign([entry], functions_of(compilation.module)):
+            *ops, _ = entry.body.ops
+            needed = _needed_by([*checks, *(op for op in ops if op.name == "tfl.call_once")], ops)
+            for op in needed:
+                op.detach()
+            assert entry.body.block.first_op
+            entry.body.block.insert_ops_before([*needed, *_barrier(entry, checks)], entry.body.block.first_op)
+
+
+def _size_labels_from_inputs(entry: FuncOp, facts: Facts) -> None:
+    """Labels take the sizes of an output. Where those are an input's too, the check need not wait for it."""
+    free = inputs_of_any_shape(entry)
+    inputs = {n: (x, axis) for x in entry.args if x not in free for axis, n in enumerate(facts[x].dims)}
+    for op in [use.operation for label in free for use in label.uses if use.operation.name == "tfl.reshape"]:
+        old, builder = op.operands[1], RawBuilder(entry)
+        if (
+            isinstance(old, OpResult)
+            and facts[old].is_known
+            and all(isinstance(n, int) or n in inputs for n in facts[old].sizes)
+        ):
+            sizes = (
+                builder.sizes([n]) if isinstance(n, int) else builder.size(*inputs[n])
+                for n in facts[old].sizes
+            )
+            op.operands[1] = builder.joined(*sizes)
+            entry.body.block.insert_ops_before(list(builder.ops.values()), op)
+            if is_dead(old.op):
+                erase(old.op)
+
+
+def _checks(entry: FuncOp) -> Iterator[Operation]:
+    labels = inputs_of_any_shape(entry)
+    given = set[SSAValue](entry.args)  # What depends on the inputs' values, and on no variable.
+    fixed = set[SSAValue]()  # What depends on constants and shapes only.
+    for op in entry.body.ops:
+        is_early = [x in given or x in fixed for x in op.operands]
+        if op.name == "tfl.reshape" and op.operands[0] in labels:
+            given.update(op.results)
+            yield op
+        elif effect_of(op) is Effect.NONE and all(is_early):
+            is_fixed = op.name == "tfl.shape" or given.isdisjoint(op.operands)
+            (fixed if is_fixed else given).update(op.results)
+        is_lookup = op.name in ("tfl.gather", "tfl.gather_nd") and op.operands[1] in given
+        if is_lookup and (is_early[0] or in_family(op.operands[0].owner, "read")):
+            yield op
+
+
+def _needed_by(goals: Sequence[Operation], ops: Sequence[Operation]) -> list[Operation]:
+    earlier: dict[Operation, list[Operation]] = {}
+    for before, after in effect_orders(ops):
+        earlier.setdefault(ops[after], []).append(ops[before])
+    needed = set[object](goals)
+    for op in reversed(ops):
+        if op in needed:
+            needed.update(earlier.get(op, ()), (operand.owner for operand in op.operands))
+    return [op for op in ops if op in needed]
+
+
+def _barrier(entry: FuncOp, checks: Sequence[Operation]) -> list[Operation]:
+    """XNNPACK keeps the order only of ops on variables. So one of those has to wait for all the checks."""
+    builder = RawBuilder(entry)
+    shapes = builder.joined(*(builder.shape(check.results[0]) for check in checks))
+    handle = builder.op(
+        "tfl.var_handle", [], Tensor(RESOURCE, ()), shared_name=f"{SCRATCH}{entry.sym_name.data}"
+    )
+    row = row_named("tfl.assign_variable")
+    return [*builder.ops.values(), create_op(row, [handle, shapes], {}, [], entry.location)]
