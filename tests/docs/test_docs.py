@@ -14,7 +14,9 @@ import pytest
 
 import gradlower
 from gradlower.cli import _COMMANDS, main
+from gradlower.dialects.tf import activations
 from gradlower.rules.helpers import HELPERS
+from gradlower.samples import elementwise
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -84,6 +86,14 @@ def test_the_example_in_each_help_succeeds(command, workspace, capsys):
 def test_the_api_example_runs(workspace, capsys):
     exec(*blocks(ROOT / "docs" / "api.md", "python"))
     assert "output_0" in capsys.readouterr().out
+
+
+def test_the_rows_and_samples_of_the_new_op_run_where_they_belong():
+    rows, samples = blocks(ROOT / "docs" / "extending.md", "python")
+    for block, module, table in ((rows, activations, "TABLE"), (samples, elementwise, "SAMPLES")):
+        names = {**vars(module), table: getattr(module, table).copy()}
+        exec(block, names)
+        assert len(names[table]) == len(getattr(module, table)) + 2
 
 
 def test_the_embedding_example_runs(capsys):

@@ -62,7 +62,7 @@ def test_litert_without_unrolling(name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", [f.__name__ for f in DIFFERENTIABLE])
-def test_litert_with_fixed_sizes_and_several_steps_in_a_turn(name, monkeypatch):
+def test_litert_with_fixed_sizes_and_partial_unrolling(name, monkeypatch):
     monkeypatch.setattr(loops, "MAX_UNROLLED_STEPS", 0)
     monkeypatch.setattr(partial_unrolling, "LARGE_BUFFER_BYTES", 1)
     text, runs = traced(name, 3)
@@ -192,6 +192,22 @@ def test_an_index_beyond_the_length_fails_though_the_buffer_is_longer(access):
     for interpreter in interpreters(content):
         with pytest.raises(RuntimeError, match="GATHER"):
             invoke(interpreter, (np.int32(3), np.int32(3)))
+
+
+def test_a_loop_that_unrolls_and_its_gradient_that_does_not(monkeypatch):
+    def forward(x, w):
+        branches = lambda h: [lambda: layer(h, w), lambda: h * w[0], lambda: tf.exp(h @ w / 9)]  # noqa: E731
+        return repeat(4, lambda i, h: [tf.switch_case(i % 3, branches(h))], x)[0]
+
+    step, arguments = with_gradients(forward), inputs(3, (1, 1))
+    text, expected = (
+        exported(step, *arguments),
+        tf.function(step, autograph=False)(*map(tf.constant, arguments)),
+    )
+    for most_ops in (0, 20):
+        monkeypatch.setattr(loops, "MAX_UNROLLED_OPS", most_ops)
+        check(content := gradlower.compile(text), [(arguments, expected)])
+        assert "WHILE" in ops_of(content)
 
 
 @pytest.mark.parametrize(("steps", "most_ops"), [(1000, 6000), (60, 100)])

@@ -75,7 +75,8 @@ class Loop:
     def lower(self, initial: Values) -> Values:
         mark = self._blocks.mark()
         iterations = self._iterations_to_unroll(initial)
-        self._blocks.roll_back(mark)
+        if self._blocks.op_count > mark[1]:  # Mere constants stay, so that the real iterations reuse them.
+            self._blocks.roll_back(mark)
         if iterations is not None and (results := self._unrolled(initial, iterations)) is not None:
             return results
         self._blocks.roll_back(mark)

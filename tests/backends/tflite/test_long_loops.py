@@ -1,4 +1,4 @@
-"""What keeps a differentiated WHILE quick: lists of one unchanging value, and several steps in a turn."""
+"""What keeps a differentiated WHILE quick: lists of one unchanging value, and partial unrolling."""
 
 import pytest
 import tensorflow as tf
@@ -78,8 +78,8 @@ def test_weights_that_the_loop_assigns_are_kept_for_each_step(in_a_branch):
     assert has_a_buffer_of((4, 4), content)
 
 
-@pytest.mark.parametrize(("steps", "per_turn"), [(6, 6), (35, 7), (17, 1)])
-def test_a_turn_takes_steps_that_divide_the_loop(steps, per_turn):
+@pytest.mark.parametrize(("steps", "factor"), [(6, 6), (35, 7), (17, 1)])
+def test_the_unroll_factor_divides_the_trip_count(steps, factor):
     def forward(x, w):
         return tf.scan(lambda h, row: layer(h, w) * row, tf.stack([x + i / steps for i in range(steps)]), x)
 
@@ -95,7 +95,7 @@ def test_a_turn_takes_steps_that_divide_the_loop(steps, per_turn):
             for x in subgraphs_of(content)
             for op in x.operators
         )
-        == per_turn
+        == factor
     )
 
 

@@ -1,9 +1,8 @@
-// RUN: gradlower compile %s -o %t.mlir && filecheck %s < %t.mlir
+// RUN: gradlower opt %s --lower-control-flow | filecheck %s
 
 // Adding a list of zeros costs nothing.
 // CHECK-LABEL: @main
-// CHECK:       "tfl.concatenation"{{.*}} -> tensor<0x3x2xi32>
-// CHECK-NEXT:  %[[SUM:.*]] = "tfl.add"(%x, %x)
+// CHECK-NEXT:  %[[SUM:.*]] = "tf.AddV2"(%x, %x)
 // CHECK-NEXT:  return %[[SUM]]
 !list = tensor<!tf_type.variant>
 func.func @main(%x: tensor<3x2xf32>) -> tensor<3x2xf32> {

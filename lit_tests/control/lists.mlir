@@ -1,11 +1,11 @@
-// RUN: gradlower compile %s -o %t.mlir && filecheck %s < %t.mlir
+// RUN: gradlower opt %s --lower-control-flow | filecheck %s
 
 // A loop of 100 steps pushes onto a buffer of 100 rows. One counter serves as the list's length too,
 // and the body's unranked types are inferred.
 // CHECK-LABEL: @main
-// CHECK:       "tfl.while"{{.*}} -> (tensor<i32>, tensor<2xf32>, tensor<100x2xf32>)
+// CHECK:       "tf.While"{{.*}} -> (tensor<i32>, tensor<2xf32>, tensor<100x2xf32>)
 // CHECK-LABEL: private @while_body
-// CHECK:       "tfl.dynamic_update_slice"{{.*}}(tensor<100x2xf32>, tensor<1x2xf32>, tensor<2xi32>)
+// CHECK:       "tf.XlaDynamicUpdateSlice"{{.*}}(tensor<100x2xf32>, tensor<1x2xf32>, tensor<2xi32>)
 !list = tensor<!tf_type.variant>
 func.func @main(%x: tensor<2xf32>) -> tensor<*xf32> {
   %zero = "tf.Const"() <{value = dense<0> : tensor<i32>}> : () -> tensor<i32>
@@ -27,3 +27,14 @@ func.func private @body(%i: tensor<i32>, %list: !list, %x: tensor<*xf32>) -> (te
   %y = "tf.Tanh"(%x) : (tensor<*xf32>) -> tensor<*xf32>
   return %next, %longer, %y : tensor<i32>, !list, tensor<*xf32>
 }
+
+// At four steps the loop unrolls, and its list leaves no trace.
+// RUN: sed 's/dense<100>/dense<4>/' %s | gradlower opt --lower-control-flow | filecheck %s --check-prefix SHORT
+// SHORT-COUNT-3: "tf.Tanh"
+// SHORT-NEXT:    "tf.Pack"
+// SHORT-NEXT:    return
+
+// With large buffers, one iteration does the work of as many as divide the trip count.
+// RUN: sed 's/tensor<2xf32>/tensor<2000xf32>/' %s | gradlower opt --lower-control-flow --unroll-partially | filecheck %s --check-prefix WIDE
+// WIDE-COUNT-10: "tf.Tanh"
+// WIDE-NOT:      "tf.Tanh"
