@@ -29,8 +29,10 @@ def groups():
 
 
 def compiled_without(names, module):
-    offered = gradlower.Rules.offered
-    with patch.object(gradlower.Rules, "offered", lambda *x: [r for r in offered(*x) if r.name not in names]):
+    every = gradlower.Rules.candidates
+    with patch.object(
+        gradlower.Rules, "candidates", lambda *x: [r for r in every(*x) if r.name not in names]
+    ):
         return gradlower.compile(module)
 
 

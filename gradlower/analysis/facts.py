@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects.func import FuncOp
@@ -30,8 +30,8 @@ class Facts:
         self._constant_bytes: dict[Operation, int] = {}
         self.upper_bounds: dict[SSAValue, int] = {}  # Of loop-carried integers.
         self._room = MAX_CONSTANT_GROWTH
-        # Whatever lets a rule see more of the program than one op counts itself here.
-        self.looks_around = 0
+        # How often a rule has looked at the program beyond its op. Such a rule's outcome is not cached.
+        self.context_reads = 0
 
     def __getitem__(self, value: SSAValue) -> Tensor:
         if (tensor := self._tensors.get(value)) is None:
@@ -39,23 +39,31 @@ class Facts:
             tensor = self._tensors[value] = Tensor.of_type(value.type, least_size=int(is_input))
         return tensor
 
+    def of(self, values: Iterable[SSAValue]) -> list[Tensor]:
+        known = self._tensors.get
+        return [known(value) or self[value] for value in values]
+
     def __setitem__(self, value: SSAValue, tensor: Tensor) -> None:
         self._tensors[value] = tensor
 
-    def infer(self, op: TableOp) -> None:
-        """Works out the results of `op`, unless its operands are as they were. Raises IllTyped."""
-        operands = [self[operand] for operand in op.operands]
+    def infer(self, op: TableOp) -> list[Tensor]:
+        """Works out the results of `op`, unless its operands are as they were, and returns the operands.
+
+        Raises IllTyped.
+        """
+        operands = self.of(op.operands)
         if self._inferred_from.get(op) != operands:
             results = op.with_declared(op.row.infer(operands, op.attrs))
             if not operands and op not in self._inferred_from:
                 self._room += 2 * _bytes_of(results)
-            self.record(op, results)
+            self.record(op, results, operands)
+        return operands
 
-    def record(self, op: Operation, results: Sequence[Tensor]) -> None:
-        self._inferred_from[op] = [self[operand] for operand in op.operands]
+    def record(self, op: Operation, results: Sequence[Tensor], operands: list[Tensor] | None = None) -> None:
+        self._inferred_from[op] = self.of(op.operands) if operands is None else operands
         for result, tensor in zip(op.results, results, strict=True):
-            earlier = self._tensors.get(result)
-            self._tensors[result] = tensor if earlier is None else self.joined(earlier, tensor)
+            if (earlier := self._tensors.setdefault(result, tensor)) is not tensor:
+                self._tensors[result] = self.joined(earlier, tensor)
         if size := _bytes_of(results):
             self._hold_constants(op, size)
 
@@ -114,7 +122,7 @@ class Facts:
 
     def witness(self, size: Size) -> tuple[SSAValue, int] | None:
         """The earliest value still in the program that has an axis of this size."""
-        self.looks_around += 1
+        self.context_reads += 1
         candidates = self._witnesses.get(size)
         while candidates:
             value, axis = candidates[0]

@@ -194,7 +194,7 @@ def _row_size(sizes: Sequence[Dim | None], facts: Facts) -> Dim:
 
 def _broadcast_parts(size: Dim) -> Sequence[Size]:
     if isinstance(size, Size) and size.factor == 1 and len(size.atoms) == 1:
-        return sorted(size.atoms[0].broadcast_of, key=lambda part: (part.atoms, part.factor))
+        return list(size.atoms[0].broadcast_of)
     return ()
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache, reduce
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, TypeAlias
 
-_serials = itertools.count(1)
-_latest_serial = 0
+_serials: ContextVar[Iterator[int]] = ContextVar("serials")
 
 
 class Unknown(Exception):
@@ -21,35 +22,54 @@ class IllTyped(Exception):
     """An op's operands, attributes or results contradict each other."""
 
 
-class Atom(NamedTuple):
-    serial: int
-    # The unknown sizes of arguments are at least 1. One that depends on data may be 0.
-    least: int = 0
-    broadcast_of: frozenset[Size] = frozenset()
+@contextmanager
+def numbering_sizes(serials: Iterator[int]) -> Iterator[None]:
+    """New unknown sizes take their numbers from `serials` meanwhile. Otherwise each thread counts its own."""
+    token = _serials.set(serials)
+    try:
+        yield
+    finally:
+        _serials.reset(token)
+
+
+class Symbol:
+    """An unknown size that nothing else determines. It equals only itself; its number gives it an order."""
+
+    def __init__(self) -> None:
+        if (serials := _serials.get(None)) is None:
+            _serials.set(serials := itertools.count())
+        self.serial = next(serials)
+
+
+@dataclass(frozen=True, slots=True)
+class Atom:
+    """A factor of a Size: a symbol, or the broadcast of some sizes, or a formula of two."""
+
+    _hash: int = field(init=False)  # First, so that unequal atoms compare without descending.
+    least: int  # The unknown sizes of arguments are at least 1. One that depends on data may be 0.
+    symbol: Symbol | None = None
+    broadcast_of: tuple[Size, ...] = ()
     # The op and operands that compute it, for when no tensor has an axis of this size.
     formula: tuple[str, Dim, Dim] | None = None
+    # These follow from the rest. They are stored because formulas nest deeply.
+    symbols: frozenset[Symbol] = field(init=False, compare=False)
+    order: tuple[Any, ...] = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        op, operands = (self.formula[0], self.formula[1:]) if self.formula else ("", self.broadcast_of)
+        symbols = frozenset([self.symbol]) if self.symbol else symbols_in(operands)
+        newest = max(symbol.serial for symbol in symbols)
+        depth = max((atom.order[1] + 1 for x in operands for atom in _parts(x)[1]), default=0)
+        object.__setattr__(self, "symbols", symbols)
+        object.__setattr__(self, "order", (newest, depth, op, *map(_order, operands)))
+        object.__setattr__(self, "_hash", hash((self.symbol, op, operands)))
+
+    def __hash__(self) -> int:
+        return self._hash
 
 
-def _new_serial() -> int:
-    global _latest_serial
-    serial = _latest_serial = next(_serials)
-    return serial
-
-
-def size_epoch() -> int:
-    """Changes with each new unknown size. What made one must not be reused: it would equate two sizes."""
-    return _latest_serial
-
-
-@lru_cache(maxsize=4096)
-def _broadcast_atom(members: frozenset[Size], least: int) -> Size:
-    return Size(1, (Atom(_new_serial(), least, members),))
-
-
-@lru_cache(maxsize=4096)
 def _computed_atom(op: str, first: Dim, second: Dim, least: int = 0) -> Size:
-    """The same formula gives the same atom."""
-    return Size(1, (Atom(_new_serial(), least, formula=(op, first, second)),))
+    return Size(1, (Atom(least, formula=(op, first, second)),))
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +81,7 @@ class Size:
 
     @staticmethod
     def fresh(least: int = 0) -> Size:
-        return Size(1, (Atom(_new_serial(), least),))
+        return Size(1, (Atom(least, Symbol()),))
 
     def __repr__(self) -> str:
         return "?"
@@ -95,7 +115,7 @@ class Size:
                 if term == -self:
                     return total
         least = 0 if factor > 0 and self.factor > 0 else -1
-        first, second = sorted((self, other), key=lambda term: _parts(term)[::-1])
+        first, second = sorted((self, other), key=_order)
         return _computed_atom("tf.AddV2", first, second, least)
 
     __radd__ = __add__
@@ -141,8 +161,18 @@ def _parts(dim: Dim) -> tuple[int, tuple[Atom, ...]]:
     return (dim.factor, dim.atoms) if isinstance(dim, Size) else (int(dim), ())
 
 
+def _order(dim: Dim) -> tuple[Any, ...]:
+    """A key that sorts sizes alike in every compilation, with plain numbers first."""
+    factor, atoms = _parts(dim)
+    return tuple(atom.order for atom in atoms), factor
+
+
+def symbols_in(sizes: Iterable[object]) -> frozenset[Symbol]:
+    return frozenset().union(*(atom.symbols for x in sizes if isinstance(x, Size) for atom in x.atoms))
+
+
 def _product(factor: int, atoms: tuple[Atom, ...]) -> Dim:
-    return Size(factor, tuple(sorted(atoms))) if factor and atoms else factor
+    return Size(factor, tuple(sorted(atoms, key=lambda atom: atom.order))) if factor and atoms else factor
 
 
 def product(dims: Sequence[Dim]) -> Dim:
@@ -177,13 +207,13 @@ def _broadcast_size(first: Dim, second: Dim) -> Dim:
     if isinstance(first, int) or isinstance(second, int):
         return same_size(first, second)
     # Either may turn out to be 1, so neither stands for the result.
-    members = _broadcast_members(first) | _broadcast_members(second)
-    return _broadcast_atom(members, int(first.at_least(1) and second.at_least(1)))
+    members = sorted(dict.fromkeys(_broadcast_members(first) + _broadcast_members(second)), key=_order)
+    return Size(1, (Atom(int(first.at_least(1) and second.at_least(1)), broadcast_of=tuple(members)),))
 
 
-def _broadcast_members(size: Size) -> frozenset[Size]:
+def _broadcast_members(size: Size) -> tuple[Size, ...]:
     is_atom = size.factor == 1 and len(size.atoms) == 1
-    return (is_atom and size.atoms[0].broadcast_of) or frozenset((size,))
+    return (is_atom and size.atoms[0].broadcast_of) or (size,)
 
 
 def broadcast_shapes(*shapes: Sequence[Dim]) -> Shape:

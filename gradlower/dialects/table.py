@@ -14,8 +14,8 @@ import numpy as np
 
 from gradlower.dialects.attributes import REQUIRED, AttributeSpec, Kind
 from gradlower.dialects.dtypes import ANY, BF16, DTYPES, F16, Array, DType, dtype_of_numpy
-from gradlower.dialects.sizes import IllTyped, Size, Unknown, product, size_epoch
-from gradlower.dialects.tensor import MAX_RANK, Tensor, canonical_forms
+from gradlower.dialects.sizes import IllTyped, Size, Unknown, product
+from gradlower.dialects.tensor import MAX_RANK, Tensor, canonical_forms, has_new_symbols
 from gradlower.errors import plural, suggest
 
 Attributes: TypeAlias = Mapping[str, Any]
@@ -215,9 +215,8 @@ class Row:
 @lru_cache(maxsize=4096)
 def _inferred(row: Row, operands: Sequence[Tensor], *attributes: tuple[str, Any]) -> Sequence[Tensor] | None:
     """None unless the results hold for every op with such operands. Each op then infers its own."""
-    before = size_epoch()
     results = row._infer(operands, dict(attributes))
-    return canonical_forms(results) if results and size_epoch() == before else None
+    return canonical_forms(results) if results and not has_new_symbols(results, operands) else None
 
 
 def _could_be_sizes(tensor: Tensor) -> bool:

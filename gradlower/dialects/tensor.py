@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from threading import Lock
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, TensorType, UnrankedTensorType
 from xdsl.ir import Attribute
 
 from gradlower.dialects.dtypes import ABSENT, BOOL, Array, DType, dtype_of_attribute, dtype_of_numpy
-from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, Unknown, product, same_shape, size_epoch
+from gradlower.dialects.sizes import (
+    Dim,
+    IllTyped,
+    Shape,
+    Size,
+    Symbol,
+    Unknown,
+    product,
+    same_shape,
+    symbols_in,
+)
 from gradlower.dialects.tf_type import HandleType
 
 MAX_RANK = 32
 SMALL_CONSTANT_BYTES = 256
+_canonical: WeakValueDictionary[Hashable, Tensor] = WeakValueDictionary()
+_INTERNING = Lock()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,8 +63,8 @@ class Tensor:
     def of_type(type: Attribute, least_size: int = 0) -> Tensor:
         """A type without unknown sizes keeps its answer: hashing it for a cache would cost as much."""
         if (tensor := getattr(type, "_tensor", None)) is None:
-            before, tensor = size_epoch(), Tensor._declared_by(type, least_size)
-            if size_epoch() == before:
+            tensor = Tensor._declared_by(type, least_size)
+            if not tensor.symbols:
                 object.__setattr__(type, "_tensor", tensor := tensor.canonical or tensor)
         return tensor
 
@@ -69,19 +83,26 @@ class Tensor:
 
     @cached_property
     def canonical(self) -> Tensor | None:
-        """One object for all tensors of which the same is known, to key caches. Large constants have none.
-
-        Once in a while two such tensors get different objects, so nothing but time may depend on it.
-        """
+        """One object for all tensors of which the same is known, to key caches. Large constants have none."""
         if self.value is None:
             shape = self.shape and tuple(n if type(n) is Size else int(n) for n in self.shape)
             holds = self.holds and self.holds.canonical
-            return None if self.holds and not holds else _described(self.dtype, shape, holds)
-        if self.constant is not None:
-            return self.content and _small_constant(*self.content)
+            if self.holds and not holds:
+                return None
+            return _interned((self.dtype, shape, holds), Tensor(self.dtype, shape, holds=holds))
         if self.value.nbytes > SMALL_CONSTANT_BYTES:
             return None
-        return _of_sizes(self.dtype, self.value.shape, tuple(self.value.flat))
+        if self.content:
+            return _small_constant(*self.content)
+        key = self.dtype, self.value.shape, tuple(self.value.flat)
+        return _interned(key, Tensor(self.dtype, self.value.shape, self.value.copy()))
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        """The unknown sizes that this description depends on."""
+        elements = self.value.flat if self.value is not None and self.constant is None else ()
+        own = symbols_in((*(self.shape or ()), *elements))
+        return own | self.holds.symbols if self.holds else own
 
     @cached_property
     def content(self) -> tuple[DType, tuple[int, ...], bytes] | None:
@@ -174,6 +195,12 @@ def canonical_forms(tensors: Iterable[Tensor]) -> tuple[Tensor, ...] | None:
     return None if None in forms else forms
 
 
+def has_new_symbols(results: Iterable[Tensor], given: Iterable[Tensor]) -> bool:
+    """Whether `results` have an unknown size of their own. Reusing them would then equate two sizes."""
+    found = [tensor.symbols for tensor in results if tensor.symbols]
+    return bool(found and frozenset().union(*found).difference(*(tensor.symbols for tensor in given)))
+
+
 def constant_of_bytes(dtype: DType, shape: tuple[int, ...], content: bytes) -> Tensor:
     """Equal small constants are one object, so that what was inferred from one holds for the next."""
     read = _small_constant if len(content) <= SMALL_CONSTANT_BYTES else _constant
@@ -188,17 +215,15 @@ def _constant(dtype: DType, shape: tuple[int, ...], content: bytes) -> Tensor:
         raise IllTyped(f"has {len(content)} bytes, which do not fill {Tensor(dtype, shape)}") from None
 
 
-_small_constant = lru_cache(maxsize=4096)(_constant)
-
-
 @lru_cache(maxsize=4096)
-def _described(dtype: DType, shape: Shape | None, holds: Tensor | None) -> Tensor:
-    return Tensor(dtype, shape, holds=holds)
+def _small_constant(dtype: DType, shape: tuple[int, ...], content: bytes) -> Tensor:
+    return _interned((dtype, shape, content), _constant(dtype, shape, content))
 
 
-@lru_cache(maxsize=4096)
-def _of_sizes(dtype: DType, shape: tuple[int, ...], sizes: tuple[Dim | None, ...]) -> Tensor:
-    return Tensor(dtype, shape, np.array(sizes, object).reshape(shape))
+def _interned(key: Hashable, tensor: Tensor) -> Tensor:
+    """The one living tensor with this key, so that identity never depends on what a cache has evicted."""
+    with _INTERNING:
+        return _canonical.setdefault(key, tensor)
 
 
 @lru_cache(maxsize=4096)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from xdsl.ir import Operation
 
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.functions import functions_of, reachable
+from gradlower.dialects.sizes import numbering_sizes
 from gradlower.passes.target import Target
 from gradlower.rules.builder import Settings
 from gradlower.rules.library import Rules
@@ -53,6 +55,7 @@ class Compilation:
         self.settings = Settings(options.fast_math, self.target.why_illegal, self._on_fire)
         # What has been inferred in each function. No type can say which unknown sizes are equal.
         self.facts: dict[FuncOp, Facts] = {}
+        self._size_serials = itertools.count()
         self.dropped: list[str] = []  # The keys of the signatures that used files.
         self.notices: dict[str, None] = {}  # What the target has to say about the rules that fired.
 
@@ -66,7 +69,8 @@ class Compilation:
     def run(self, passes: Iterable[Pass]) -> None:
         for name, run in passes:
             start = time.perf_counter()
-            run(self)
+            with numbering_sizes(self._size_serials):
+                run(self)
             if self.options.after_pass:
                 self.options.after_pass(name, self.module, time.perf_counter() - start)
 

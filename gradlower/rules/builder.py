@@ -49,8 +49,8 @@ class Settings:
     # The target's verdict on an op. A rule that would build an illegal op of the target's own declines.
     why_illegal: Callable[[TableOp, Facts], str | None] | None = None
     on_fire: Callable[[Rule, Operation], None] | None = None
-    # What rules made of each kind of op under these settings. See recipes.py.
-    outcomes: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    # The cache of recipes.py, which is valid for these settings only.
+    recipes: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
 
 class Builder:
@@ -82,7 +82,7 @@ class Builder:
         """Operands may be literals. `like` describes the results where the operands alone do not."""
         values = self.values_for(row, operands)
         attributes = row.complete({**_derived_attributes(row, like), **given} if like else given)
-        results = row.infer([self.facts[value] for value in values], attributes)
+        results = row.infer(self.facts.of(values), attributes)
         if results is None and (results := like) is None:  # type: ignore[assignment]
             raise IllTyped("has result types that cannot be inferred here")
         return self.create(row, values, attributes, results)

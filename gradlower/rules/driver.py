@@ -22,9 +22,9 @@ from gradlower.errors import Diagnostic, InputError, RuleError, note
 from gradlower.rules.builder import Builder, Settings
 from gradlower.rules.firing import Replacement, try_rule
 from gradlower.rules.library import Rules
-from gradlower.rules.matcher import offers
+from gradlower.rules.matcher import operand_sources
 from gradlower.rules.model import Rule
-from gradlower.rules.recipes import Trial
+from gradlower.rules.recipes import CachedRewriter
 
 # The budget for one op of the input: how often its replacement may itself be replaced, and firings in all.
 MAX_DEPTH = 200
@@ -126,16 +126,17 @@ class Walk:
                 op = self._replace(op, replacement)
                 continue
             self._facts.passed(op.results)
-            for inner in (inner for region in op.regions for inner in region.blocks):
-                nested = Walk(self._stage, self._settings, Facts())
-                nested.run(inner)
-                self.has_fired |= nested.has_fired
+            for region in op.regions:
+                for inner in region.blocks:
+                    nested = Walk(self._stage, self._settings, Facts())
+                    nested.run(inner)
+                    self.has_fired |= nested.has_fired
             op = op.next_op
 
     def _replacement(self, op: TableOp) -> Replacement | None:
         facts, stage = self._facts, self._stage
         try:
-            facts.infer(op)
+            tensors = facts.infer(op)
         except IllTyped as error:
             raise InputError(at_op(op, f"'{op.name}' {error}")) from None
         for result in op.results:
@@ -146,7 +147,7 @@ class Walk:
         key = self._identity(op, operands) if stage.simplifies and op.row.effect is Effect.NONE else None
         if key and (replacement := self._merged(op, key) or self._folded(op)):
             return replacement
-        if replacement := self._fired(op, operands):
+        if replacement := self._fired(op, operands, tensors):
             return replacement
         if key:
             self._equal_ops[key] = op
@@ -154,22 +155,25 @@ class Walk:
                 self._constants[content] = op
         return None
 
-    def _fired(self, op: TableOp, operands: Sequence[SSAValue]) -> Replacement | None:
-        stage, offered = self._stage, offers(operands, self._facts)
-        rules = stage.rules.offered(op.row, offered)
-        has_fallback = stage.fallback.may_match(op.row) and stage.is_illegal(op, self._facts)
-        if not rules and not has_fallback:
+    def _fired(self, op: TableOp, operands: Sequence[SSAValue], tensors: list[Tensor]) -> Replacement | None:
+        stage, row = self._stage, op.row
+        has_fallback = stage.fallback.may_match(row) and stage.is_illegal(op, self._facts)
+        if not has_fallback and not stage.rules.for_op(row):
             return None
-        trial = Trial(op, operands, self._facts, self._settings, self._constants)
-        if replacement := self._first(rules, op, trial):
+        sources = operand_sources(operands, tensors)
+        rules = stage.rules.candidates(row, sources)
+        if not has_fallback and not rules:
+            return None
+        rewriter = CachedRewriter(op, operands, tensors, self._facts, self._settings, self._constants)
+        if replacement := self._first(rules, op, rewriter):
             return replacement
-        if not has_fallback or any(map(trial.fires, stage.conversions.offered(op.row, offered))):
+        if not has_fallback or any(map(rewriter.fires, stage.conversions.candidates(row, sources))):
             return None
-        return self._first(stage.fallback.offered(op.row, offered), op, trial)
+        return self._first(stage.fallback.candidates(row, sources), op, rewriter)
 
-    def _first(self, rules: Sequence[Rule], op: TableOp, trial: Trial) -> Replacement | None:
+    def _first(self, rules: Sequence[Rule], op: TableOp, rewriter: CachedRewriter) -> Replacement | None:
         for rule in rules:
-            if replacement := trial.replacement(rule):
+            if replacement := rewriter.replacement(rule):
                 self._account(op, rule, replacement)
                 return replacement
         return None

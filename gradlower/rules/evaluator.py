@@ -20,7 +20,7 @@ from gradlower.errors import RuleError, plural
 from gradlower.rules import model
 from gradlower.rules.budget import Budget, times
 from gradlower.rules.builder import TENSOR_OPERATORS, VALUE_TYPES, Builder
-from gradlower.rules.helpers import as_lists
+from gradlower.rules.calls import as_lists
 from gradlower.rules.library import raising_rules
 from gradlower.rules.matcher import Bindings, Matcher
 from gradlower.rules.model import Expr, Function, Rule

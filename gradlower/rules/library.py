@@ -142,9 +142,9 @@ class Rules:
             found = self._by_root[row] = [rule for rule in candidates if rule.pattern.row is row]
         return found
 
-    def offered(self, row: Row, offers: set[Row | None]) -> list[Rule]:
-        """The rules of an op whose patterns need no more than its operands offer."""
-        return [rule for rule in self.for_op(row) if rule.pattern.needs <= offers]
+    def candidates(self, row: Row, sources: set[Row | None]) -> list[Rule]:
+        """The rules of an op that could match, given its `operand_sources`. This turns most rules away."""
+        return [rule for rule in self.for_op(row) if rule.pattern.required_sources <= sources]
 
     def gradients(self, row: Row | None = None) -> list[GradientRule]:
         """The gradient rules of one op, or all of them."""

@@ -15,7 +15,7 @@ from gradlower.dialects.operation import TableOp
 from gradlower.dialects.table import Row, Slot, rounded
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.verbatim import is_verbatim
-from gradlower.rules.helpers import as_lists
+from gradlower.rules.calls import as_lists
 from gradlower.rules.model import Bind, BindConstant, BindRun, Equals, OpPattern, Pattern
 
 Bindings: TypeAlias = dict[str, Any]
@@ -67,7 +67,7 @@ class Matcher:
                 if not self._leaf(pattern, value, slot, bound):
                     return
                 continue
-            self._facts.looks_around += 1
+            self._facts.context_reads += 1
             if not (
                 isinstance(value, OpResult)
                 and value.op.name == pattern.row.name
@@ -121,15 +121,10 @@ class Matcher:
         return self._bind(pattern.rest, rest, bound)
 
 
-def offers(operands: Sequence[SSAValue], facts: Facts) -> set[Row | None]:
-    """Which `needs` of a pattern these operands meet. Most rules are turned away by this alone."""
-    offered: set[Row | None] = set()
-    for operand in operands:
-        if isinstance(producer := operand.owner, TableOp):
-            offered.add(producer.row)
-        if facts[operand].value is not None:
-            offered.add(None)
-    return offered
+def operand_sources(operands: Sequence[SSAValue], tensors: Sequence[Tensor]) -> set[Row | None]:
+    """The ops that produce these operands, and None if one of them is known at compile time."""
+    sources = {x.op.row for x in operands if type(x) is OpResult and isinstance(x.op, TableOp)}
+    return {*sources, *[None for tensor in tensors if tensor.value is not None]}
 
 
 def spelt(value: Any) -> str:

@@ -66,7 +66,7 @@ class OpPattern:
     name: str | None = None
 
     @cached_property
-    def needs(self) -> frozenset[Row | None]:
+    def required_sources(self) -> frozenset[Row | None]:
         """The ops that operands must come from, and None if one must be known at compile time."""
         return frozenset(
             operand.row if isinstance(operand, OpPattern) else None

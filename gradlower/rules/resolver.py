@@ -17,7 +17,8 @@ from gradlower.dialects.table import Row
 from gradlower.errors import Source, plural, suggest
 from gradlower.rules import model
 from gradlower.rules.builder import TENSOR_OPERATORS
-from gradlower.rules.helpers import HELPERS, Helper
+from gradlower.rules.calls import Helper
+from gradlower.rules.helpers import HELPERS
 from gradlower.rules.model import Expr, Function, OpPattern, Pattern, Span
 
 Node: TypeAlias = Any  # A lark Tree or Token, whose children the grammar fixes.

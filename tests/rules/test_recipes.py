@@ -11,6 +11,8 @@ from gradlower.dialects import row_named, tensor
 from gradlower.dialects.dtypes import BOOL
 from gradlower.dialects.tensor import Tensor
 from gradlower.rules import recipes
+from gradlower.rules.calls import Helper
+from gradlower.rules.helpers import HELPERS
 
 T = "tensor<2xf32>"
 X, Y = np.array([1, -2], np.float32), np.array([3, 5], np.float32)
@@ -114,3 +116,24 @@ sys.setswitchinterval(1e-5)
 print(len(set(concurrent.futures.ThreadPoolExecutor(4).map(gradlower.compile, [{source!r}] * 4))))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1\n"
+
+
+def test_a_helper_that_gets_a_value_keeps_its_rule_out_of_the_cache(monkeypatch):
+    """Whatever its annotations say."""
+
+    def is_negation(values: "list[object]"):
+        return values[0].owner.name == "tf.Neg"
+
+    monkeypatch.setitem(HELPERS, "is_negation", Helper(is_negation))
+    rules = gradlower.load_rules("rule r: tf.TanhGrad(x, y) => if is_negation([x]) then x else y")
+    ops = ["p = tf.Neg(%x)", "q = tf.Abs(%x)", "a = tf.TanhGrad(%p, %y)", "b = tf.TanhGrad(%q, %y)"]
+    lowered = gradlower.lower(program(*ops, returned="%a, %b"), rules=rules)
+    np.testing.assert_array_equal(list(gradlower.run(lowered, [X, Y]).values()), [-X, Y])
+
+
+def test_like_firings_do_not_share_a_size_that_depends_on_data():
+    rule = """rule r: tf.TanhGrad(x, y) => tf.Sum(tf.Cast(tf.Where(x > 0), DstT=f32), [0, 1]) + y
+              rule s: tf.Sum(x, _) => tf.Cast(constant(shape(x)[0], i32), DstT=f32)"""
+    source = program("a = tf.TanhGrad(%x, %y)", "b = tf.TanhGrad(%y, %x)", returned="%a, %b")
+    found = gradlower.run(gradlower.compile(source, rules=gradlower.load_rules(rule)), [X, Y])
+    np.testing.assert_array_equal(list(found.values()), [Y + 1, X + 2])

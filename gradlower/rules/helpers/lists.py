@@ -11,10 +11,12 @@ from xdsl.ir import SSAValue
 from gradlower.dialects import sizes
 from gradlower.dialects.sizes import Dim
 from gradlower.rules.builder import Builder
+from gradlower.rules.calls import context_free
 
 _MAX_RANGE = 1 << 24
 
 
+@context_free
 def len_(items: list[Any]) -> int:
     """The length of a list."""
     return len(items)
@@ -27,16 +29,19 @@ def range_(*bounds: int) -> range:
     return numbers
 
 
+@context_free
 def zip_(*lists: list[Any]) -> list[tuple[Any, ...]]:
     """The items of equally long lists, side by side."""
     return list(zip(*lists, strict=True))
 
 
+@context_free
 def enumerate_(items: list[Any]) -> list[tuple[int, Any]]:
     """Each item after its index."""
     return list(enumerate(items))
 
 
+@context_free
 def reversed_(items: list[Any]) -> list[Any]:
     """A list back to front."""
     return items[::-1]
@@ -81,6 +86,7 @@ def product(numbers: list[Dim]) -> Dim:
     return sizes.product(numbers)
 
 
+@context_free
 def sum_(builder: Builder, terms: list[Any]) -> Any:
     """The sum of some numbers, or of some tensors from left to right."""
     if not any(isinstance(term, SSAValue) for term in terms):
@@ -91,6 +97,7 @@ def sum_(builder: Builder, terms: list[Any]) -> Any:
     return total
 
 
+@context_free
 def listed(items: Any) -> Any:
     """A list as it is, and anything else as a list of one."""
     return items if isinstance(items, list) else [items]

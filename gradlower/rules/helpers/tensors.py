@@ -12,6 +12,7 @@ from gradlower.dialects.dtypes import DType
 from gradlower.dialects.sizes import Dim, Shape
 from gradlower.dialects.tensor import Tensor
 from gradlower.rules.builder import Builder
+from gradlower.rules.calls import context_free
 
 
 def shape(x: Tensor) -> Shape:
@@ -57,6 +58,7 @@ def is_ranked(x: Tensor) -> bool:
     return x.shape is not None
 
 
+@context_free
 def is_static(builder: Builder, x: Any) -> bool:
     """Whether every size of a tensor, or every number of a list, is known."""
     if isinstance(x, SSAValue):
@@ -86,6 +88,7 @@ def is_splat(x: Tensor) -> bool:
     )
 
 
+@context_free
 def splat(builder: Builder, x: Tensor) -> SSAValue:
     """The first element of a constant, as a scalar tensor."""
     return builder.value(x.array.flat[0], x.dtype)
@@ -112,11 +115,13 @@ def used_once(x: SSAValue) -> bool:
     return len(list(islice(uses, 2))) == 1
 
 
+@context_free
 def constant(builder: Builder, numbers: Any, element: DType) -> SSAValue:
     """A number or a list as a tensor of the given element type."""
     return builder.value(numbers, element)
 
 
+@context_free
 def fast_math(builder: Builder) -> bool:
     """Whether `--fast-math` is on."""
     return builder.settings.fast_math
