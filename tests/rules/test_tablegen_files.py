@@ -97,6 +97,14 @@ def test_a_missing_file_gets_a_warning(name):
     assert names(rules) == "A"
 
 
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [("@B", "B"), ("// The TensorFlow Authors\n@B", "B"), ("// The TensorFlow Authors\nlet x = 1 in", "")],
+)
+def test_a_file_named_like_a_header_is_read_unless_it_is_one(text, found):
+    assert names(load('include "tensorflow/my_ops.td"', {"rules/tensorflow/my_ops.td": text})) == found
+
+
 def test_no_output_replaces_an_included_file():
     rules = load('include "a.inc"', {"a.inc": "@A"})
     with pytest.raises(gradlower.InputError, match="would overwrite a rule file"):

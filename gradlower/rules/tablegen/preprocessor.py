@@ -28,6 +28,14 @@ _UPSTREAM_HEADER = re.compile(
     r"(mlir|llvm)/[A-Z]\w*/.*"
     r"|(third_party/)?(tensorflow|tflite|xla|mhlo|stablehlo)/(.*/)?((ir|IR|dialect)/.*|\w*(utils?|ops|base)\.td)"
 )
+_UPSTREAM_LICENCE = re.compile(rb"The (TensorFlow|OpenXLA|StableHLO) Authors|LLVM Project|Google (LLC|Inc)")
+_PATTERN = re.compile(rb"^\s*def\b[^;{:]*:\s*\w*Pat\w*\s*<", re.MULTILINE)
+
+
+def _is_upstream(path: Path) -> bool:
+    """Whether a file with a header's name is that header, as in a checkout, and not the user's own."""
+    content = read_bytes(path)
+    return bool(_UPSTREAM_LICENCE.search(content)) and not _PATTERN.search(content)
 
 
 @dataclass
@@ -104,10 +112,10 @@ class Preprocessor:
             last.holds, last.has_else = not last.holds, True
 
     def _include(self, name: str, span: Span) -> list[Node]:
-        if _UPSTREAM_HEADER.fullmatch(name):
-            return []
         folders = Path(span.source.name).parent, self._reading[0][0].parent, Path()
         path = next(filter(os.path.isfile, (folder / name for folder in folders)), None)
+        if _UPSTREAM_HEADER.fullmatch(name) and (path is None or _is_upstream(path)):
+            return []
         if path is None:
             message = (
                 f"cannot find '{name}' beside this file or in the working folder, so its patterns are missing"
