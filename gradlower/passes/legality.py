@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -14,6 +15,7 @@ from gradlower.errors import Diagnostic, LoweringError, note
 from gradlower.passes.compilation import Compilation
 from gradlower.passes.rewriting import fallback_rules
 from gradlower.rules.driver import reasons
+from gradlower.rules.matcher import Matcher
 
 
 def check_legality(compilation: Compilation, is_exempt: Callable[[TableOp], bool] = lambda op: False) -> None:
@@ -28,6 +30,9 @@ def _faults(
     """One error for each op of the source that is a cause, however many illegal ops it was lowered to."""
     facts, needs_sizes = compilation.facts_of(function), compilation.target.static_shapes
     reported, shapeless = set(), set[SSAValue]()  # The values whose shapes an illegal op leaves unknown.
+    # A rule that is asked for its reason must see only the values before its op, as it did in the driver.
+    facts.start_over()
+    facts.passed(function.args)
     for op in function.body.ops:
         is_consequence = isinstance(op, TableOp) and not shapeless.isdisjoint(op.operands)
         is_fine = isinstance(op, ReturnOp) or (isinstance(op, TableOp) and is_exempt(op))
@@ -36,6 +41,7 @@ def _faults(
             shapeless.update(
                 x for x in op.results if facts[x].shape is None or (needs_sizes and not facts[x].is_static)
             )
+        facts.passed(op.results)
         if fault and (place := fault.location or op) not in reported:
             reported.add(place)
             yield fault
@@ -65,7 +71,19 @@ def _fault(op: Operation, compilation: Compilation, facts: Facts) -> Diagnostic 
     if op.name in ("tf.Complex", "tf.Real", "tf.Imag"):
         advice = note("no rule splits this complex value; work with its real and imaginary parts instead")
         return at_op(op, f"cannot lower '{op.name}' for {target.name}", [advice])
-    candidates = compilation.options.own_rules + target.conversions + fallback_rules()
-    notes = reasons(op, candidates, compilation.settings, facts)
     advice = note("change the model to avoid this case, or give a rule for it with --patterns")
-    return at_op(op, f"cannot lower '{op.name}' for {target.name}", [*notes, advice])
+    return at_op(
+        op, f"cannot lower '{op.name}' for {target.name}", [*_why_declined(op, compilation, facts), advice]
+    )
+
+
+def _why_declined(op: TableOp, compilation: Compilation, facts: Facts) -> list[Diagnostic]:
+    """The target's own reasons come first, and bare guards last. A mismatch is the last resort."""
+    target, settings = compilation.target, compilation.settings
+    rules = compilation.options.own_rules + target.conversions + fallback_rules()
+    matching = rules.where(
+        lambda rule: rule.pattern.row is op.row and bool(list(Matcher(facts).matches(rule.pattern, op, {})))
+    )
+    notes = reasons(op, matching, settings, facts) or reasons(op, rules, settings, facts)
+    of_target = re.compile(rf"declined: (on )?{re.escape(target.name)}\b")
+    return sorted(notes, key=lambda x: (not of_target.search(x.message), "it needs `" in x.message))
