@@ -15,6 +15,7 @@ from gradlower.backends import DEFAULT_TARGET, target_named
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_point, output_names
 from gradlower.frontends.arrays import arguments_for
+from gradlower.frontends.keras.guesses import noting_guesses
 from gradlower.frontends.loading import Loaded, load_source
 from gradlower.frontends.mlir.text import print_mlir
 from gradlower.interpreter import Interpreter
@@ -74,8 +75,11 @@ def compile(
     options = Options(given_rules(rules), fast_math, backend, weights_io=weights_io)
     if output is not None:
         check_output(output, compiled_format(output), program, given_rules(rules).files)
-    module = _announced(load_source(program, signature, batch_size, example))
-    compilation = backend.compile(module, signature, options)
+    loaded = load_source(program, signature, batch_size, example)
+    module, notices = _announced(loaded), loaded.notices
+    del loaded  # It holds one more copy of the weights.
+    with noting_guesses(notices):
+        compilation = backend.compile(module, signature, options)
     _warn(list(compilation.notices), depth=1)
     content = compiled_content(
         compilation, backend, Format.TFLITE if output is None else compiled_format(output)

@@ -96,6 +96,36 @@ def test_a_subclass_takes_tokens_of_its_first_length_unless_examples_differ():
     assert types == {"x": ("int64", -1, -1), "y": ("int64", -1, -1)}
 
 
+@pytest.mark.parametrize("make", [Subclass, lambda: keras.Sequential([layers.Dense(2)])])
+def test_an_example_builds_a_model_that_was_never_called(make):
+    (model := make()).compile("sgd", "mse")
+    assert assert_steps_like(model, [(X, Y)] * 2, example=(X[:2], Y[:2]))["x"] == ("float32", -1, 4)
+
+
+def test_ctc_takes_labels_of_any_length():
+    model = keras.Sequential([keras.Input((None, 3)), layers.Dense(5)])
+    model.compile("sgd", losses.CTC())
+    batches = [
+        (RANDOM.random((rows, frames, 3), np.float32), RANDOM.integers(1, 5, (rows, length), np.int32))
+        for rows, frames, length in [(2, 7, 3), (3, 9, 2)]
+    ]
+    with pytest.warns(UserWarning, match=r"y as int32\[\?, \?\]"):
+        assert_steps_like(model, batches, signature="train")
+
+
+def test_an_error_repeats_the_guess_before_it():
+    model = small("sgd", lambda y, p: ops.sum(ops.eigh(p[:, None] * y[..., None])[0], -1))
+    with pytest.raises(gradlower.LoweringError, match=r"note: .* train has y as .* example="):
+        gradlower.compile(model)
+
+
+def test_only_train_needs_inputs_of_equal_rows():
+    query, items = (keras.Input((4,), name=name) for name in ("query", "items"))
+    model = keras.Model([query, items], ops.matmul(layers.Dense(4)(query), ops.transpose(items)))
+    for device in plain_devices(gradlower.compile(model, signature="infer")):
+        assert_close(device("infer", x_query=X[:1], x_items=X)["output"], model([X[:1], X]).numpy())
+
+
 def test_examples_on_the_command_line(tmp_path, capsys):
     small().save(tmp_path / "model.keras")
     np.savez(batch := tmp_path / "batch.npz", x=X.astype(np.uint8), y=Y.astype(np.float64))

@@ -44,6 +44,27 @@ def test_the_optimizer_state_of_keras_2_is_dropped_aloud(tmp_path):
     assert plain_devices(content)[0]("get_weights")["optimizer/iteration"] == 0
 
 
+def test_the_spellings_of_keras_2(tmp_path):
+    def saved(**settings):
+        model.save(tmp_path / "m.h5")
+        with h5py.File(tmp_path / "m.h5", "a") as file:
+            config = json.loads(file.attrs["model_config"])
+            _, convolution, rnn = (layer["config"] for layer in config["config"]["layers"])
+            convolution.update(groups=1, kernel_regularizer=None)
+            rnn.update(settings)
+            file.attrs.update(keras_version="2.15.0", model_config=json.dumps(config))
+        return tmp_path / "m.h5"
+
+    model = keras.Sequential([keras.Input((4, 1)), layers.DepthwiseConv1D(2), layers.SimpleRNN(2)])
+    content = gradlower.compile(saved(time_major=False, activation="hard_sigmoid"), signature="infer")
+    with pytest.raises(gradlower.InputError, match=r"(?s)load it with tf_keras.*time_major"):
+        gradlower.compile(saved(time_major=True))
+    with pytest.raises(gradlower.InputError, match="several axes"):
+        gradlower.compile(saved(axis=[1, 2]))
+    model.layers[1].cell.activation = lambda x: tf.clip_by_value(x / 5 + 0.5, 0, 1)
+    assert_close(plain_devices(content)[0]("infer", x=X[..., None])["output"], model(X[..., None]).numpy())
+
+
 def test_safe_mode_holds_for_hdf5_even_where_the_process_turned_it_off(tmp_path):
     small("sgd", "mse", layers.Lambda(lambda x: x)).save(tmp_path / "layer.h5")
     small().save(tmp_path / "loss.h5")

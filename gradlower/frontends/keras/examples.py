@@ -11,8 +11,6 @@ import tensorflow as tf
 
 from gradlower.errors import InputError, plural
 
-WAY_OUT = "give an example batch with --example or example="
-
 
 class Example:
     """Batches, each `(x, y)` as for `fit` or a mapping from the names of `train`'s inputs."""

@@ -12,7 +12,8 @@ import keras
 import tensorflow as tf
 
 from gradlower.errors import InputError
-from gradlower.frontends.keras.examples import WAY_OUT, Example, common_sizes
+from gradlower.frontends.keras.examples import Example, common_sizes
+from gradlower.frontends.keras.guesses import WAY_OUT
 
 _CLASS_LOSSES = {
     "sparse_categorical_crossentropy",
@@ -57,6 +58,19 @@ def described(specs: Sequence[Any]) -> str:
 def is_declared(model: Any) -> bool:
     """Whether the model has a `keras.Input`."""
     return isinstance(getattr(model, "_functional", None) or model, keras.Function)
+
+
+def build(model: Any, example: Example, batch_size: int | None) -> None:
+    """Gives a model its first weights, as `fit` would. The call is symbolic, so no state moves on."""
+    if (given := example.structure()) is None:
+        raise InputError(
+            f"the Keras model has no weights yet; give it a keras.Input, call it once, or {WAY_OUT}"
+        )
+    inputs = [
+        keras.KerasTensor([batch_size, *common_sizes(specs)[1:]], specs[0].dtype.name)
+        for specs in zip(*example.specs("x", names_of("x", given, None)), strict=True)
+    ]
+    model(keras.tree.pack_sequence_as(given, inputs))
 
 
 def input_structure(model: Any, example: Example) -> Any:

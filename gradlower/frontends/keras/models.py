@@ -13,7 +13,8 @@ import tensorflow as tf
 from gradlower.dialects.functions import Interface
 from gradlower.errors import InputError
 from gradlower.frontends.keras import inputs as keras_inputs
-from gradlower.frontends.keras.examples import WAY_OUT, Example
+from gradlower.frontends.keras.examples import Example
+from gradlower.frontends.keras.guesses import WAY_OUT, noting_guesses
 from gradlower.frontends.keras.inputs import Label, best_guess, described, names_of
 from gradlower.frontends.tensorflow.graphs import Signatures
 
@@ -26,10 +27,11 @@ _TRIAL_ROWS = 2520
 def keras_signatures(
     model: Any, batch_size: int | None, signature: str | None, example: object
 ) -> Signatures:
-    _check(model)
+    _check_backend()
     tracer = _Tracer(model, batch_size, Example(example))
     if signature != "infer":
-        tracer.add_training()
+        with noting_guesses(tracer.notices):
+            tracer.add_training()
     else:
         notices = list(tracer.notices)
         # `set_weights` then takes the checkpoints of the model's training file, if it can have one.
@@ -69,12 +71,14 @@ class _Tracer:
         self._model, self._example = model, example
         self.optimizer: Any = None
         self.notices: list[str] = []
+        if not model.built:
+            keras_inputs.build(model, example, batch_size)
         self._inputs = keras_inputs.input_structure(model, example)
         self._x_names = names_of("x", self._inputs, getattr(model, "_inputs", None))
         self._x_examples = example.specs("x", self._x_names)
         self._x_specs = self._input_specs(batch_size)
         self.functions = {"infer": _traced(self._infer, self._x_specs)}
-        self.interfaces = {"infer": Interface(same_rows=range(len(self._x_specs)))}
+        self.interfaces = dict[str, Interface]()
         if type(model).predict_step is not keras.Model.predict_step:
             self.notices.append("the model's predict_step is left out: infer gives what its call gives")
 
@@ -248,14 +252,12 @@ def _shaped_like(output: Any, y: Any, label: Label) -> Any:
     return tf.reverse(tf.reshape(y, sizes), tf.constant([], tf.int32))
 
 
-def _check(model: Any) -> None:
+def _check_backend() -> None:
     if keras.backend.backend() != "tensorflow":
         raise InputError(
             f"this model runs on Keras's {keras.backend.backend()} backend; save it as a .keras file "
             "and compile that with KERAS_BACKEND=tensorflow"
         )
-    if not model.built:
-        raise InputError("the Keras model has no weights yet; give it a keras.Input, or call it once")
 
 
 def _check_trainable(model: Any) -> None:

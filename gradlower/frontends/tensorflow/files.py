@@ -14,6 +14,9 @@ from keras.src.legacy.saving import legacy_h5_format
 from keras.src.saving import saving_lib, serialization_lib
 from tensorflow.python.saved_model import load, loader_impl
 
+from gradlower.errors import InputError
+from gradlower.frontends.keras import legacy
+
 
 def load_saved_model(folder: Path) -> Any:
     saved = loader_impl.parse_saved_model(str(folder))
@@ -49,7 +52,20 @@ class _SlotOwner(tf.__internal__.tracking.AutoTrackable):  # type: ignore[misc]
 
 
 def load_keras_model(path: Path, with_optimizer: bool = True) -> tuple[Any, list[str]]:
-    """The model, and notices. The content tells the format: Keras 2 also wrote HDF5 to .keras files."""
+    """The model, and notices."""
+    try:
+        return _load_keras_model(path, with_optimizer)
+    except Exception as error:  # Keras raises many kinds.
+        if not legacy.is_keras_2(path):
+            raise
+        raise InputError(
+            "Keras 3 cannot load this file of Keras 2; load it with tf_keras, and write train and infer "
+            "as the tf.functions of a tf.Module"
+        ) from error
+
+
+def _load_keras_model(path: Path, with_optimizer: bool) -> tuple[Any, list[str]]:
+    """The content tells the format: Keras 2 also wrote HDF5 to .keras files."""
     # The argument `safe_mode` yields to a setting of the process, and misses the loss in an HDF5 file.
     with serialization_lib.SafeModeScope(True), warnings.catch_warnings():
         # Keras says this of an optimiser that was saved before its first step, and so has no slots to lose.
@@ -57,9 +73,11 @@ def load_keras_model(path: Path, with_optimizer: bool = True) -> tuple[Any, list
         if not h5py.is_hdf5(path):
             with path.open("rb") as file:
                 return saving_lib.load_model(file, compile=with_optimizer, safe_mode=True), []
-        with h5py.File(path) as file:
+        with legacy.respelt(path) as file:
             # A Keras that ignores safe mode for HDF5 has no such argument, and so loads nothing.
             model = legacy_h5_format.load_model_from_hdf5(file, compile=with_optimizer, safe_mode=True)
+            if legacy.is_keras_2(path):
+                legacy.restore_activations(model)
             if not (model.compiled and "optimizer_weights" in file) or _restore_optimizer(model, file):
                 return model, []
     return model, ["the optimiser starts afresh: Keras 3 cannot use the state that this file holds for it"]

@@ -64,19 +64,20 @@ def read_tensorflow(
         except GradlowerError as error:
             if not error.__cause__:
                 raise
-            raise InputError(
-                Diagnostic(error.diagnostics[0].message, place, (_reason(error.__cause__),))
-            ) from error
+            (fault,) = error.diagnostics
+            notes = (*_reasons(error.__cause__), *fault.notes)
+            raise InputError(Diagnostic(fault.message, place, notes)) from error
         except Exception as error:  # Loading and tracing run the model's own code, which may raise anything.
             raise InputError(
-                Diagnostic("TensorFlow cannot load or trace this", place, (_reason(error),))
+                Diagnostic("TensorFlow cannot load or trace this", place, _reasons(error))
             ) from error
         signatures.notices += notices
         return signatures.module(str(path or type(source).__name__)), signatures
 
 
-def _reason(error: BaseException) -> Diagnostic:
-    return note(f"{type(error).__name__}: {_TERMINAL_STYLE.sub('', str(error)).strip()}")
+def _reasons(error: BaseException) -> tuple[Diagnostic, ...]:
+    reason = f"{type(error).__name__}: {_TERMINAL_STYLE.sub('', str(error)).strip()}"
+    return tuple(map(note, (reason, *getattr(error, "__notes__", ()))))
 
 
 def _checked(path: Path) -> Path:
