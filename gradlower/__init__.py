@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from gradlower.api.xdsl_passes import GradPass, LegalizeTflPass, LowerGradientsPass, SimplifyPass
     from gradlower.autodiff.check import GradientReport
     from gradlower.checker.report import CheckReport
-    from gradlower.rules.library import Rules, load_rules
+    from gradlower.rules.library import Rules
+    from gradlower.rules.loading import load_rules
 
 __all__ = [
     "CheckReport",
@@ -39,7 +40,7 @@ __all__ = [
     "run",
     "to_text",
 ]
-_HOMES = ("api.programs", "rules.library", "api.gradients", "api.xdsl_passes", "api.checks")
+_HOMES = ("api.programs", "rules.loading", "api.gradients", "api.xdsl_passes", "api.checks")
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,8 @@
 import ast
 import subprocess
 import sys
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import gradlower
@@ -25,13 +27,35 @@ LAYERS = [
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 
-def imported_parts(path):
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
+
+
+@cache
+def imported_names(path):
+    """Also those that a function imports, or only a type checker."""
+    names = []
     for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.ImportFrom):
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
-        else:
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        yield from (name.split(".")[1] for name in names if name.startswith("gradlower."))
+            assert node.level == 0, f"{path} has a relative import"
+            names += (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            names += (alias.name for alias in node.names)
+    return [name for name in names if name.split(".")[0] == "gradlower"]
+
+
+def imported_parts(path):
+    return [name.split(".")[1] for name in imported_names(path) if "." in name]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {
+        module: {name if name in MODULES else name.rpartition(".")[0] for name in imported_names(path)}
+        for module, path in MODULES.items()
+    }
+    assert set(TopologicalSorter(graph).static_order()) == MODULES.keys()  # A CycleError names the circle.
 
 
 def test_no_part_imports_its_own_layer_or_a_higher_one():

@@ -13,7 +13,7 @@ from gradlower.autodiff.program import differentiate
 from gradlower.backends import DEFAULT_TARGET, target_named
 from gradlower.passes import rewriting
 from gradlower.passes.compilation import Compilation, Options
-from gradlower.rules.library import load_rules
+from gradlower.rules.loading import load_rules
 
 
 @dataclass(frozen=True)

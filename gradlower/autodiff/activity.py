@@ -21,12 +21,12 @@ LOOPS = ("tf.While", "tf.StatelessWhile")
 
 
 def is_float(value: SSAValue) -> bool:
-    """Real or complex."""
+    """Whether the elements are floats, real or complex."""
     return Tensor.of_type(value.type).dtype.kind in INEXACT
 
 
 def _can_vary(tensor: Tensor) -> bool:
-    """Quantized tensors count, so that a path through them is an error and not a zero."""
+    """Whether a tensor can have a gradient. A quantized one can, so that a path through it is an error."""
     if tensor.dtype is VARIANT:
         return tensor.holds is None or _can_vary(tensor.holds)
     return tensor.dtype.kind in (*INEXACT, "opaque")

@@ -69,7 +69,7 @@ def check_program(
     options: Options,
     tolerance: float = TOLERANCE,
 ) -> GradientReport:
-    """Without `inputs`, the point is drawn at random, the same on every run."""
+    """Compares gradients with numerical derivatives, at `inputs` or else at a seeded random point."""
     entry, random = entry_point(module, signature), np.random.default_rng(0)
     raise_ops(module, options)
     backward = module.clone() if numerical.has_f32_only_ops(module) else numerical.widened(module)
@@ -90,7 +90,7 @@ def check_program(
 
 
 def _drawn_inputs(entry: FuncOp, random: np.random.Generator) -> Iterator[list[Array]]:
-    """From the most telling point to those that logarithms and small tables accept."""
+    """Random points, from the most telling to those that logarithms and small tables accept."""
     for low, high, integer in ((-1.5, 1.5, 1), (0.1, 0.9, 1), (-1.5, 1.5, 0), (0.1, 0.9, 0), (1.1, 2, 0)):
         arrays = []
         for name, argument in zip(input_names(entry), entry.args, strict=True):
@@ -187,7 +187,7 @@ class _Comparison:
     def _probed(
         self, index: int, gradient: Array, output: str, upstream: Array, random: np.random.Generator
     ) -> GradientReport:
-        """Along a random direction. A disagreement is narrowed down, by halves, to one element."""
+        """The check along a random direction. A disagreement is bisected down to one element."""
         direction = numerical.random_like(gradient, random)
 
         def along(part: range) -> GradientReport:

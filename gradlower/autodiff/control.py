@@ -7,14 +7,16 @@ forward loop has pushed onto lists. What cannot be recomputed, such as a random 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, OpResult, SSAValue
 
 from gradlower.analysis.slices import passed_through
+from gradlower.autodiff.activity import BRANCHES, LOOPS
 from gradlower.autodiff.draft import Draft, without_value
+from gradlower.autodiff.sweep import Backward, Sweep, Terms
 from gradlower.autodiff.trips import trips_ahead
 from gradlower.dialects.dtypes import BOOL, VARIANT
 from gradlower.dialects.functions import callees, returned
@@ -24,10 +26,6 @@ from gradlower.dialects.sizes import Size
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import LoweringError
 
-if TYPE_CHECKING:
-    from gradlower.autodiff.sweep import Backward, Sweep
-
-Terms = list[tuple[SSAValue, SSAValue]]
 _FLAG = Tensor(BOOL, ()).type
 
 
@@ -45,8 +43,10 @@ def through_branches(sweep: Sweep, op: TableOp, upstream: Sequence[SSAValue | No
     for branch, backward in zip(branches, backwards, strict=True):
         draft = differentiator.draft(branch, "grad")
         incoming = draft.arguments_like(seeds.values())
-        at_hand = dict(zip([*branch.args, *kept], draft.arguments_like(operands[len(seeds) :]), strict=True))
-        names.append(draft.finish(_call(draft, backward, incoming, [at_hand[x] for x in backward.needs])))
+        available = dict(
+            zip([*branch.args, *kept], draft.arguments_like(operands[len(seeds) :]), strict=True)
+        )
+        names.append(draft.finish(_call(draft, backward, incoming, [available[x] for x in backward.needs])))
     inputs = [arguments[index] for index in varying]
     attributes = {**_branch_attributes(op, names), "is_stateless": True}
     gradients = sweep.draft.emit(op.name, [selector, *operands], _types(inputs), **attributes)
@@ -109,18 +109,21 @@ def through_loop(sweep: Sweep, op: TableOp, upstream: Sequence[SSAValue | None])
     step = differentiator.draft(body, "grad")
     done, total = step.arguments_like(state[:2])
     incoming = step.arguments_like(body.args[index] for index in carried)
-    at_hand: dict[SSAValue, SSAValue] = dict(zip(fixed, step.arguments_like(fixed), strict=True))
+    available: dict[SSAValue, SSAValue] = dict(zip(fixed, step.arguments_like(fixed), strict=True))
     rests = []
     for value, tape in zip(taped, step.arguments_like(tapes), strict=True):
-        rest, at_hand[value] = _pop(step, tape, value)
+        rest, available[value] = _pop(step, tape, value)
         rests.append(rest)
-    outgoing = _call(step, backward, incoming, [at_hand[value] for value in backward.needs])
-    results = [step.incremented(done), total, *outgoing, *(at_hand[value] for value in fixed), *rests]
+    outgoing = _call(step, backward, incoming, [available[value] for value in backward.needs])
+    results = [step.incremented(done), total, *outgoing, *(available[value] for value in fixed), *rests]
 
     operands = [sweep.draft.zero(), trips, *seeds, *(initial[value.index] for value in fixed), *tapes]
     attributes = {**op.attrs, "cond": cond, "body": step.finish(results), "is_stateless": True}
     finals = sweep.draft.emit(op.name, operands, _types(state), **attributes)
     return _terms(sweep, [initial[index] for index in carried], finals[2 : 2 + len(carried)])
+
+
+PULLBACKS = {**dict.fromkeys(BRANCHES, through_branches), **dict.fromkeys(LOOPS, through_loop)}
 
 
 def _taped_loop(sweep: Sweep, op: TableOp, taped: Sequence[SSAValue]) -> Sequence[SSAValue]:
@@ -140,13 +143,13 @@ def _taped_loop(sweep: Sweep, op: TableOp, taped: Sequence[SSAValue]) -> Sequenc
 
     cond, body = (differentiator.functions[op.attrs[role]] for role in ("cond", "body"))
     test, step = differentiator.draft(cond, "taped"), differentiator.draft(body, "taped")
-    verdict = test.copy(cond, test.arguments_like(cond.args))[returned(cond)[0]]
+    condition = test.copy(cond, test.arguments_like(cond.args))[returned(cond)[0]]
     test.arguments_like(starts)
     copies = step.copy(body, step.arguments_like(body.args))
     trips, *tapes = step.arguments_like(starts)
     pushed = [_push(step, tape, copies[value], value) for tape, value in zip(tapes, taped, strict=True)]
     results = [*(copies[value] for value in returned(body)), step.incremented(trips), *pushed]
-    functions = {"cond": test.finish([verdict]), "body": step.finish(results)}
+    functions = {"cond": test.finish([condition]), "body": step.finish(results)}
     return _extended(sweep, op, starts, _types(starts), functions)
 
 
@@ -202,7 +205,7 @@ def _call(
 
 
 def _terms(sweep: Sweep, inputs: Sequence[SSAValue], gradients: Sequence[SSAValue]) -> Terms:
-    """Pairs them up, and notes that each gradient has the sizes of its input."""
+    """Each input with its gradient, which is recorded to have the same sizes."""
     facts, terms = sweep.draft.facts, list(zip(inputs, gradients, strict=True))
     for value, gradient in terms:
         facts[gradient] = without_value(facts[value])

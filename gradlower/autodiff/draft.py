@@ -94,7 +94,7 @@ class Draft:
         return op.results
 
     def zero(self, before: Operation | None = None) -> SSAValue:
-        """Where a counter starts."""
+        """A counter's initial value."""
         return self.emit("tf.Const", [], [COUNTER], before, value=Tensor.of(np.zeros((), np.int32)))[0]
 
     def incremented(self, counter: SSAValue) -> SSAValue:
@@ -116,6 +116,6 @@ class Draft:
 
 
 def _with_defaults(name: str, given: Attributes) -> Attributes:
-    """None leaves a derived attribute to be read from the result types."""
+    """All the attributes of an op. None leaves a derived one to be read from the result types."""
     specs = row_named(name).attributes
     return {key: None if spec.derived else given.get(key, spec.default) for key, spec in specs.items()}

@@ -33,7 +33,7 @@ class Contributions:
 
 
 def zeros_like(builder: Builder, x: SSAValue) -> SSAValue:
-    """Where the shape is static they do not use `x`, which then need not be computed or kept."""
+    """Zeros in the shape of `x`. If that is static they do not use `x`, which then need not be kept."""
     tensor = builder.facts[x]
     if tensor.is_static and tensor.dtype.is_numeric:
         return builder.op("tf.Fill", list(tensor.dims), builder.value(0, tensor.dtype))
@@ -48,7 +48,7 @@ def contributions(
     facts: Facts,
     settings: Settings,
 ) -> Contributions:
-    """By the first rule that takes `op`, for the operands in `wanted`. None stands for a zero."""
+    """The gradients of the `wanted` operands, by the first rule that fits. An upstream None is a zero."""
     notes = []
     for rule in rules:
         matcher, reason = Matcher(facts), ""
@@ -78,7 +78,7 @@ def _evaluate(
     operands = {name: _values_in(bound[name]) for name in rule.formulas}
     for index, operand in enumerate(op.operands):
         if operand in wanted and not any(operand in values for values in operands.values()):
-            raise Declined(f"it has no formula for '{op.row.slots(len(op.operands))[index].name}'")
+            raise Declined(f"it has no formula for '{op.row.operand_specs(len(op.operands))[index].name}'")
     filled = [
         zeros_like(builder, y) if dy is None else dy for y, dy in zip(op.results, upstream, strict=True)
     ]

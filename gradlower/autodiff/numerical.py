@@ -51,7 +51,7 @@ def _widened_type(type: Attribute) -> Attribute:
 
 
 def _is_f32_only(row: Row) -> bool:
-    return any(slot.element == "f32" for slot in (*row.operands, *row.results))
+    return any(spec.element == "f32" for spec in (*row.operands, *row.results))
 
 
 def has_f32_only_ops(module: ModuleOp) -> bool:

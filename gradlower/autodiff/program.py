@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from gradlower.autodiff.activity import is_float
+from gradlower.autodiff.control import PULLBACKS
 from gradlower.autodiff.draft import Draft
 from gradlower.autodiff.sweep import Differentiator, Sweep
 from gradlower.dialects.functions import (
@@ -39,7 +40,8 @@ def differentiate(module: ModuleOp, signature: str | None, wrt: Wrt, options: Op
     if not outputs:
         raise InputError(at_op(entry, "there is nothing to differentiate: no result is a float"))
 
-    differentiator, draft = Differentiator(module, entry, options), Draft(entry.sym_name.data, entry.location)
+    differentiator = Differentiator(module, entry, options, PULLBACKS)
+    draft = Draft(entry.sym_name.data, entry.location)
     arguments = draft.arguments_like(entry.args)
     for argument, original in zip(arguments, entry.args, strict=True):
         argument.name_hint = original.name_hint

@@ -5,15 +5,14 @@ from __future__ import annotations
 import itertools
 import warnings
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from gradlower.autodiff import control
-from gradlower.autodiff.activity import BRANCHES, LOOPS, Activity
+from gradlower.autodiff.activity import Activity
 from gradlower.autodiff.draft import Draft
 from gradlower.autodiff.effects import Effects
 from gradlower.autodiff.formulas import contributions, zeros_like
@@ -26,6 +25,9 @@ from gradlower.rules.driver import reasons
 from gradlower.rules.firing import try_rule
 from gradlower.rules.library import builtin_rules
 
+Terms = list[tuple[SSAValue, SSAValue]]  # Values, each with one term of its gradient.
+Pullback = Callable[["Sweep", TableOp, Sequence[SSAValue | None]], Terms]
+
 
 @dataclass(frozen=True)
 class Backward:
@@ -37,10 +39,12 @@ class Backward:
 
 
 class Differentiator:
-    """What holds for a whole module."""
+    """The state that a module's sweeps share. `pullbacks` differentiate the ops that call functions."""
 
-    def __init__(self, module: ModuleOp, entry: FuncOp, options: Options) -> None:
-        self._module = module
+    def __init__(
+        self, module: ModuleOp, entry: FuncOp, options: Options, pullbacks: Mapping[str, Pullback]
+    ) -> None:
+        self._module, self.pullbacks = module, pullbacks
         self.functions = functions_of(module)
         self.options = options
         self.rules = options.rules + builtin_rules("gradients")
@@ -59,7 +63,7 @@ class Differentiator:
     def backward(
         self, function: FuncOp, varying: Iterable[int], seeded: Sequence[int], wanted: Sequence[int]
     ) -> Backward:
-        """From the gradients of the results in `seeded` to those of the arguments in `wanted`."""
+        """The function that maps the gradients of the `seeded` results to those of the `wanted` arguments."""
         draft = self.draft(function, "vjp")
         arguments = draft.arguments_like(function.args)
         copies = draft.copy(function, arguments)
@@ -136,12 +140,10 @@ class Sweep:
             if value in self.active:
                 self._terms[value].append(term)
 
-    def _pull_back(self, op: Operation, upstream: list[SSAValue | None]) -> list[tuple[SSAValue, SSAValue]]:
+    def _pull_back(self, op: Operation, upstream: list[SSAValue | None]) -> Terms:
         if isinstance(op, TableOp):
-            if op.name in BRANCHES:
-                return control.through_branches(self, op, upstream)
-            if op.name in LOOPS:
-                return control.through_loop(self, op, upstream)
+            if pullback := self.differentiator.pullbacks.get(op.name):
+                return pullback(self, op, upstream)
             if rules := self.differentiator.rules.gradients(op.row):
                 settings = self.differentiator.options.settings
                 found = contributions(op, rules, upstream, self.active, self.draft.facts, settings)
@@ -151,7 +153,7 @@ class Sweep:
 
     def _through_lowering(
         self, op: TableOp, upstream: Sequence[SSAValue | None], operands: Collection[SSAValue]
-    ) -> list[tuple[SSAValue, SSAValue]]:
+    ) -> Terms:
         if not operands:
             return []
         options, facts = self.differentiator.options, self.draft.facts
@@ -167,7 +169,7 @@ class Sweep:
 
 
 def _warn_of_custom_gradient(op: Operation) -> None:
-    """No error, since many such functions only restate the derivative, as that of tf.nn.silu does."""
+    """A custom gradient is no error, since many only restate the derivative, as that of tf.nn.silu does."""
     if (mark := op.attributes.get("_gradient_op_type")) and str(mark).startswith('"CustomGradient'):
         message = "an export leaves out the function of this tf.custom_gradient, so its forward ops count"
         way_out = note("if that is another gradient, take it with tf.GradientTape before you export")

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from gradlower.analysis.slices import backward_slice, loop_slice
 from gradlower.autodiff.draft import COUNTER, Draft
+from gradlower.autodiff.sweep import Differentiator
 from gradlower.dialects.functions import returned
 from gradlower.dialects.operation import TableOp
 
-if TYPE_CHECKING:
-    from gradlower.autodiff.sweep import Differentiator
-
 
 def trips_ahead(differentiator: Differentiator, outer: Draft, loop: TableOp) -> SSAValue | None:
-    """Runs just what the condition depends on, often a counter alone. None if that cannot run twice."""
+    """The loop's trip count, from a copy that runs only what the condition depends on, often a counter alone.
+
+    None if those ops cannot run twice.
+    """
     cond, body = (differentiator.functions[loop.attrs[role]] for role in ("cond", "body"))
     cond_ops, (body_ops, carried) = backward_slice(cond, [0]).ops, loop_slice(cond, body)
     if not all(map(differentiator.effects.is_repeatable, cond_ops + body_ops)):

@@ -29,7 +29,8 @@ from gradlower.checker.values import NOT_FINITE, extreme_input_sets, input_sets,
 from gradlower.dialects.table import Row
 from gradlower.errors import GradlowerError, RuleError
 from gradlower.rules.builder import Settings
-from gradlower.rules.library import Rules, builtin_rules, conversion_rules, load_rules, raising_rules
+from gradlower.rules.library import Rules, builtin_rules, conversion_rules, raising_rules
+from gradlower.rules.loading import load_rules
 from gradlower.rules.mentions import AnyRule, builds, calls_in, words_in
 from gradlower.rules.model import GradientRule, Rule
 
@@ -52,10 +53,10 @@ THOROUGH = Effort(instances=100, input_sets=7, attempts=1000)
 QUICK = Effort(instances=4, input_sets=4, attempts=40)
 _PATIENCE = 1000
 _SHRINKING_ATTEMPTS = 60
-_REPEATS = 8  # A trial draws its values anew, and may miss the ones that showed a fault.
+_REPEATS = 8  # A test draws its values anew, and may miss the ones that showed a fault.
 
 # Gives the status and the number of cases that an instance adds, or why it adds none. Raises Refuted.
-Trial = Callable[[Instance, Random], tuple[Status, int] | str]
+InstanceTest = Callable[[Instance, Random], tuple[Status, int] | str]
 
 
 class Checker:
@@ -78,8 +79,8 @@ class Checker:
 
     def verdict(self, rule: AnyRule) -> Verdict:
         if isinstance(rule, GradientRule):
-            return self._search(rule, [(rule, partial(self._gradient_trial, rule, None))])
-        verdict = self._search(rule, [(rule, partial(self._rewriting_trial, rule))])
+            return self._search(rule, [(rule, partial(self._test_gradient, rule, None))])
+        verdict = self._search(rule, [(rule, partial(self._test_rewrite, rule))])
         if verdict.status != "definition" or not _GRADIENT_OP.fullmatch(rule.pattern.row.name):
             return verdict
         if not (users := self._gradients_using(rule.pattern.row)):
@@ -87,12 +88,12 @@ class Checker:
                 f"no `gradient` rule uses '{rule.pattern.row.name}', so nothing says what it differentiates"
             )
             return Verdict.on(rule, "unchecked", 0, reason)
-        return self._search(rule, [(user, partial(self._gradient_trial, user, rule)) for user in users])
+        return self._search(rule, [(user, partial(self._test_gradient, user, rule)) for user in users])
 
-    def _search(self, rule: AnyRule, trials: Sequence[tuple[AnyRule, Trial]]) -> Verdict:
-        """Tries instances of the patterns in turn; after a counterexample, only smaller ones."""
+    def _search(self, rule: AnyRule, tests: Sequence[tuple[AnyRule, InstanceTest]]) -> Verdict:
+        """The verdict from instances of each pattern. After a counterexample, only smaller ones are tried."""
         random = Random(f"{self._seed} {Verdict.on(rule, 'unchecked', 0).rule}")
-        sources = [(instances(pattern, self._seeds, random), trial) for pattern, trial in trials]
+        sources = [(instances(pattern, self._seeds, random), test) for pattern, test in tests]
         cases: Counter[Status] = Counter()
         obstacles: Counter[str] = Counter()
         found, last_attempt, wanted = 0, _PATIENCE, self._instances_wanted(rule)
@@ -102,18 +103,18 @@ class Checker:
         for attempt in range(_PATIENCE + _SHRINKING_ATTEMPTS):
             if attempt >= last_attempt or (found >= wanted and not failure):
                 break
-            source, trial = sources[attempt % len(sources)]
+            source, test = sources[attempt % len(sources)]
             if isinstance(instance := next(source), str):
                 obstacles[instance] += 1
             elif failure is None or instance.size < failure[0]:
                 try:
-                    outcome = trial(instance, random)
+                    outcome = test(instance, random)
                 except Refuted as refuted:
                     if instance.is_complex and self._is_for_real_numbers(rule):
                         complex_faults.append((instance.size, refuted.args[0]))
                         continue
                     last_attempt = last_attempt if failure else attempt + _SHRINKING_ATTEMPTS
-                    failure = _with_known_sizes(instance, trial, random) or (instance.size, refuted.args[0])
+                    failure = _with_known_sizes(instance, test, random) or (instance.size, refuted.args[0])
                     continue
                 if isinstance(outcome, str) or not outcome[1]:
                     obstacles[outcome if isinstance(outcome, str) else "its instances do not run"] += 1
@@ -142,7 +143,7 @@ class Checker:
 
     # Rewrite rules
 
-    def _rewriting_trial(self, rule: Rule, instance: Instance, random: Random) -> tuple[Status, int] | str:
+    def _test_rewrite(self, rule: Rule, instance: Instance, random: Random) -> tuple[Status, int] | str:
         settings = self._settings
         is_exact = rule.span.source.name.startswith("patterns/simplify/") and self._own is None
         kinks = [*kinks_of(rule), *NOT_FINITE * is_exact]
@@ -207,16 +208,16 @@ class Checker:
     # Gradients
 
     def _gradients_using(self, row: Row) -> list[GradientRule]:
-        """Those of forward ops or, for a second-order op, of other gradient ops."""
+        """The gradient rules that build `row`: of forward ops or, for a second-order op, of gradient ops."""
         known = (self._own or Rules()) + builtin_rules("gradients") + _gradient_op_claims()
         users = [rule for rule in known.gradients() if builds(rule, row)]
         forward = [rule for rule in users if not _GRADIENT_OP.fullmatch(rule.pattern.row.name)]
         return forward or [rule for rule in users if rule.pattern.row is not row]
 
-    def _gradient_trial(
+    def _test_gradient(
         self, rule: GradientRule, lowering: Rule | None, instance: Instance, random: Random
     ) -> tuple[Status, int] | str:
-        """With a `lowering`, only those instances count whose gradient it takes part in."""
+        """Tests a gradient on one instance, which counts only if `lowering`, when given, takes part."""
         fast_math = self._settings.fast_math
         if not any(map(is_inexact, instance.inputs)):
             return "no input is a float"
@@ -250,12 +251,12 @@ class Checker:
         return "derivative", agreed
 
 
-def _with_known_sizes(instance: Instance, trial: Trial, random: Random) -> tuple[int, str] | None:
+def _with_known_sizes(instance: Instance, test: InstanceTest, random: Random) -> tuple[int, str] | None:
     """The size and the text of a plainer counterexample, if the fault does not depend on unknown sizes."""
     plain = isolated(instance, Draft())
     try:
         for _ in range(_REPEATS):
-            trial(plain, random)
+            test(plain, random)
     except Refuted as refuted:
         return plain.size, refuted.args[0]
     return None

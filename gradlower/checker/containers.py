@@ -40,7 +40,7 @@ def _list(draw: Draw) -> _Held:
 
 
 def _optimizer(row: Row) -> Generator:
-    """Variables, then scalars, but for the gradient and its indices."""
+    """An optimizer op's sample: variables, then scalars, but for the gradient and its indices."""
     rows = _ROWS - ("Sparse" in row.name)
 
     def operand(draw: Draw, name: str, element: str) -> Any:
@@ -50,7 +50,7 @@ def _optimizer(row: Row) -> Generator:
             return np.array(draw.shuffled(_ROWS)[:rows] if name == "indices" else 3, np.int64)
         return draw.floats([rows, *_ITEM]) if name == "gradient" else draw.floats([], 0.1, 0.9)
 
-    return lambda draw: Sample(*(operand(draw, slot.name, slot.element) for slot in row.operands))
+    return lambda draw: Sample(*(operand(draw, spec.name, spec.element) for spec in row.operands))
 
 
 def _at_rows(draw: Draw, *index_shape: int) -> Sample:
@@ -111,9 +111,9 @@ def container_instance(row: Row, draw: Draw) -> Instance:
     item = Tensor(draw.dtype)
     like = [
         Tensor(VARIANT, (), holds=item)
-        if slot.element == "variant"
-        else Tensor(DTYPES.get(slot.element, item.dtype))
-        for slot in row.results
+        if spec.element == "variant"
+        else Tensor(DTYPES.get(spec.element, item.dtype))
+        for spec in row.results
     ]
     if row.name.startswith("tf.TensorListConcat"):
         like[0] = Tensor(draw.dtype, (_ROWS * _ITEM[0], *_ITEM[1:]))

@@ -86,7 +86,7 @@ def compare_with_derivative(
     runner: Runner,
     random: Random,
 ) -> int:
-    """On how many of the input sets `backward` is the derivative, along a random direction for each input.
+    """The number of input sets on which `backward` is the derivative, along random directions.
 
     Raises Refuted. Inputs at which the op is not smooth do not count.
     """
@@ -152,7 +152,7 @@ def _agrees(
     gradient: Array,
     generator: np.random.Generator,
 ) -> bool | None:
-    """None where differences cannot tell, because they depend on the step or on the side."""
+    """Whether gradient and differences agree. None where the differences depend on the step or the side."""
     if gradient.shape != inputs[index].shape:
         return False
     direction = numerical.random_like(inputs[index], generator)
@@ -177,5 +177,5 @@ def _agrees(
 
 
 def _shortened(array: Array) -> Array:
-    """Differences are good to about seven digits."""
+    """A number cut to the digits that differences are good to, which is about seven."""
     return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32)

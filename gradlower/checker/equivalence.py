@@ -31,7 +31,7 @@ class Refuted(Exception):
 
 @dataclass(frozen=True)
 class Runner:
-    """What gives ops their meaning."""
+    """Runs programs, with the rules that give ops their meaning."""
 
     meanings: Rules
     fast_math: bool
@@ -76,7 +76,7 @@ def _arrays_in(value: Any) -> Iterator[Array]:
 
 
 def compare(sides: Sides, input_sets: Iterable[Sequence[Array]], is_exact: bool) -> int:
-    """On how many of the input sets both programs agree; the first may reject some. Raises Refuted.
+    """The number of input sets on which both programs agree; the first may reject some. Raises Refuted.
 
     Unless the rule `is_exact`, only the elements count whose expected value is finite.
     """

@@ -42,7 +42,7 @@ def _in_single_range(array: Array) -> Array:
 def compare_at_extremes(
     sides: Sides, input_sets: Iterable[Sequence[Array]], only_range: bool = False
 ) -> None:
-    """Raises Refuted. With `only_range`, sides that differ on paper are let pass."""
+    """Raises Refuted if the sides differ at the extremes. `only_range` passes those that differ on paper."""
     if len(functions_of(sides.before)) > 1:  # A loop might count up to a large input.
         return
     for inputs in input_sets:

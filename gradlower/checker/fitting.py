@@ -63,7 +63,7 @@ def has_preconditions(rule: AnyRule) -> bool:
 
 
 def _style(rule: AnyRule, random: Random) -> Style:
-    """Leans towards the element types and the ranks that the rule's guards ask about."""
+    """A style that leans towards the element types and the ranks that the rule's guards ask about."""
     guards = literals_in(*(clause for clause in rule.clauses if isinstance(clause, model.Guard)))
     dtypes = [*_USUAL_DTYPES, *[x for x in guards if isinstance(x, DType) and x.is_numeric] * 8]
     if isinstance(rule, model.GradientRule):  # Differences need the precision.
@@ -73,7 +73,7 @@ def _style(rule: AnyRule, random: Random) -> Style:
 
 
 def _with_unknown_sizes(instance: Instance, random: Random) -> Instance:
-    """Often the batch size, and now and then every size or the rank."""
+    """The same with some sizes unknown: often the batch size, and now and then all or the rank."""
     if (chance := random.random()) > 0.4:
         return instance
     batch = next((array.shape[0] for array in instance.inputs if array.ndim), None)
@@ -90,7 +90,7 @@ def _with_unknown_sizes(instance: Instance, random: Random) -> Instance:
 
 
 class _Fitter:
-    """One attempt. With `varies`, whatever the pattern leaves open may differ from the sample."""
+    """One attempt to fit a sample to a pattern. With `varies`, what the pattern leaves open may change."""
 
     def __init__(self, rule: AnyRule, seeds: Seeds, random: Random, style: Style, varies: bool) -> None:
         self.draft = Draft()
@@ -197,7 +197,7 @@ class _Fitter:
         return attributes
 
     def _other_value(self, spec: AttributeSpec, value: Any) -> Any:
-        """Integers stay as they are in the sample, where they fit the operands."""
+        """Another value for an attribute. Integers stay as in the sample, where they fit the operands."""
         match spec.kind:
             case Kind.BOOL:
                 return not value

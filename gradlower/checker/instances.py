@@ -42,7 +42,7 @@ class Instance:
 
     @property
     def size(self) -> int:
-        """Roughly how much there is to read."""
+        """A rough measure of how much there is to read."""
         constants = [op.attrs["value"].array for op in self.block.ops if is_constant(op)]
         arrays = [*self.inputs, *constants]
         oddities = len(constants) + sum(not Tensor.of_type(x.type).is_static for x in self.block.args)
@@ -116,7 +116,7 @@ class Draft:
     def op(
         self, row: Row, operands: Sequence[SSAValue], given: Attributes, like: Sequence[Tensor]
     ) -> TableOp:
-        """`like` says what inference cannot: how many results there are, and what handles hold."""
+        """Adds an op. `like` says what inference cannot: the number of results, and what handles hold."""
         attributes, is_builtin = row.complete(given), not row.is_tf
         results = row.infer([self.facts[operand] for operand in operands], attributes)
         if results is None and is_builtin:

@@ -35,14 +35,14 @@ from gradlower.samples.draw import Draw, Sample
 
 
 class Style(NamedTuple):
-    """Wishes for a sample. Examples ignore them."""
+    """The preferences by which a sample is drawn. Examples ignore them."""
 
     dtype: DType = F32
     has_many_axes: bool = False
 
 
 class _ManyAxes(Draw):
-    """More axes than kernels take, wherever a generator leaves the rank open."""
+    """Draws more axes than kernels take, wherever a generator leaves the rank open."""
 
     def shape(self, fewest: int = 0, most: int = 4) -> list[int]:
         return (
@@ -75,7 +75,7 @@ class Seeds:
             self._add_example(module)
 
     def draw(self, row: Row, style: Style, random: Random) -> Instance:
-        """Raises one of MISFITS."""
+        """A seed for an op. Raises one of MISFITS."""
         if row not in self._origins:
             self._origins[row] = self._find_origins(row)
         kinds = [origins for origins in (self._origins[row], self._examples.get(row)) if origins]
@@ -173,7 +173,7 @@ def _from_container_sample(row: Row, style: Style, random: Random) -> Instance:
 def _from_example(
     module: ModuleOp, op: TableOp, inputs: Sequence[Tensor], style: Style, random: Random
 ) -> Instance:
-    """Integer inputs are 0 or 1, which suits indices. An example gives other integers as constants."""
+    """A seed from an example. Integer inputs are 0 or 1, which suits indices; others must be constants."""
     draw = Draw(random.randrange(_SAMPLE_SEEDS), F32)
     shapes = [list(map(int, x.dims)) for x in inputs]
     arrays = [

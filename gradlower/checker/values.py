@@ -42,12 +42,12 @@ def input_sets(instance: Instance, kinks: Sequence[float], random: Random) -> It
 def smooth_input_sets(
     instance: Instance, kinks: Sequence[float], random: Random
 ) -> Iterator[Sequence[Array]]:
-    """For numerical derivatives: on both sides of each kink, but not at one."""
+    """Inputs for numerical derivatives: on both sides of each kink, but not at one."""
     return _styled(instance, (_nudged, _near_kinks, _near_kinks), kinks, random)
 
 
 def has_wide_range(array: Array) -> bool:
-    """Half precision overflows at ordinary values, so nothing is asked of it at the extremes."""
+    """Whether extreme values apply. Half precision overflows at ordinary ones already."""
     return array.dtype in (np.float32, np.float64)
 
 
@@ -88,11 +88,11 @@ def _styled(
 
 
 def _is_data(argument: SSAValue, array: Array) -> bool:
-    """Indices and sizes keep the values that the sample gave them."""
+    """Whether an input may get new values. Indices and sizes keep those of the sample."""
     return array.dtype.kind not in "iub" or all(
         isinstance(op := use.operation, TableOp)
         and not op.row.families.isdisjoint(("unary", "binary", "reduction"))
-        and op.row.slots(len(op.operands))[use.index].element == "T"
+        and op.row.operand_specs(len(op.operands))[use.index].element == "T"
         for use in argument.uses
     )
 
@@ -107,7 +107,7 @@ def _near_kinks(array: Array, kinks: Sequence[float], generator: np.random.Gener
 
 
 def _nudged(array: Array, kinks: Sequence[float], generator: np.random.Generator) -> Array:
-    """Samples hold zeros and ties, where TensorFlow's gradients follow conventions."""
+    """The values moved off zeros and ties, where TensorFlow's gradients follow conventions."""
     return np.asarray(array + generator.uniform(1e-3, 1e-2, array.shape))
 
 

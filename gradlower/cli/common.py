@@ -18,7 +18,8 @@ from gradlower.dialects.locations import location_of
 from gradlower.frontends.mlir.text import print_mlir
 from gradlower.passes.compilation import Options
 from gradlower.passes.target import Target
-from gradlower.rules.library import Rules, load_rules
+from gradlower.rules.library import Rules
+from gradlower.rules.loading import load_rules
 from gradlower.rules.model import Rule
 
 

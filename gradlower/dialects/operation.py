@@ -70,7 +70,7 @@ class TableOp(Operation, metaclass=_Concrete):
         return values
 
     def _result_dtype(self, attribute: str) -> Any:
-        index = next((i for i, slot in enumerate(self.row.results) if slot.element == attribute), 0)
+        index = next((i for i, spec in enumerate(self.row.results) if spec.element == attribute), 0)
         return Tensor.of_type(self.results[index].type).dtype if index < len(self.results) else None
 
     def become(self, row: Row, attributes: Attributes) -> None:
@@ -103,7 +103,7 @@ class TableOp(Operation, metaclass=_Concrete):
 
     def verify_(self) -> None:
         try:
-            self.row.slots(len(self.operands))
+            self.row.operand_specs(len(self.operands))
             self.attrs  # noqa: B018 (decoding checks them)
             self.with_declared(self.row.infer([Tensor.of_type(x.type) for x in self.operands], self.attrs))
         except IllTyped as error:

@@ -32,7 +32,7 @@ class Effect(Enum):
     WRITE = "stays, in its place"
 
 
-class Slot(NamedTuple):
+class ValueSpec(NamedTuple):
     """An operand, or with `repeats` a run of them. For a result, `name` says where its count comes from."""
 
     name: str
@@ -48,8 +48,8 @@ class Slot(NamedTuple):
 @dataclass(frozen=True, eq=False, repr=False)
 class Row:
     name: str
-    operands: tuple[Slot, ...]
-    results: tuple[Slot, ...]
+    operands: tuple[ValueSpec, ...]
+    results: tuple[ValueSpec, ...]
     attributes: Mapping[str, AttributeSpec] = field(default_factory=dict)
     takes: frozenset[str] = ANY
     shape: Callable[..., Any] | None = None
@@ -83,9 +83,9 @@ class Row:
     def function_attributes(self) -> list[str]:
         return [name for name, spec in self.attributes.items() if spec.kind is Kind.FUNCTION]
 
-    def slots(self, count: int) -> tuple[Slot, ...]:
-        """The slot of each of `count` operands. Runs share the spare operands equally."""
-        return _slots(self, count)
+    def operand_specs(self, count: int) -> tuple[ValueSpec, ...]:
+        """The spec of each of `count` operands. Runs share the spare operands equally."""
+        return _operand_specs(self, count)
 
     def complete(self, given: Attributes) -> dict[str, Any]:
         """The given attributes, checked, with defaults for the rest."""
@@ -136,9 +136,9 @@ class Row:
             attributes = {**attributes, "machine": machine}
         widened = [
             array.astype(np.float32)
-            if slot.element == "T" and dtype_of_numpy(array.dtype) in (F16, BF16)
+            if spec.element == "T" and dtype_of_numpy(array.dtype) in (F16, BF16)
             else array
-            for array, slot in zip(operands, self.slots(len(operands)), strict=True)
+            for array, spec in zip(operands, self.operand_specs(len(operands)), strict=True)
         ]
         with np.errstate(all="ignore"):
             found = self._call(self.kernel, widened, attributes)
@@ -151,17 +151,17 @@ class Row:
         return function(*self._grouped(operands), **keywords)
 
     def _grouped(self, operands: Sequence[Any]) -> Sequence[Any]:
-        if not any(slot.repeats for slot in self.operands):
+        if not any(spec.repeats for spec in self.operands):
             return operands
-        groups: dict[Slot, list[Any]] = {slot: [] for slot in self.operands}
-        for operand, slot in zip(operands, self.slots(len(operands)), strict=True):
-            groups[slot].append(operand)
-        return [group if slot.repeats else group[0] for slot, group in groups.items()]
+        groups: dict[ValueSpec, list[Any]] = {spec: [] for spec in self.operands}
+        for operand, spec in zip(operands, self.operand_specs(len(operands)), strict=True):
+            groups[spec].append(operand)
+        return [group if spec.repeats else group[0] for spec, group in groups.items()]
 
     def _result_dtypes(self, operands: Sequence[Tensor], attributes: Attributes) -> list[DType] | None:
-        slots = self.slots(len(operands))
+        specs = self.operand_specs(len(operands))
         bound: dict[str, DType] = {}
-        for operand, (name, element, _) in zip(operands, slots, strict=True):
+        for operand, (name, element, _) in zip(operands, specs, strict=True):
             dtype = operand.dtype
             if element in _TYPE_VARIABLES:
                 if bound.setdefault(element, dtype) is not dtype:
@@ -172,14 +172,14 @@ class Row:
                     raise IllTyped(f"takes {' or '.join(sorted(self.takes))} elements, not {dtype}")
             elif element not in ("any", dtype.name, dtype.kind):
                 raise IllTyped(f"operand '{name}' must have {element} elements, not {dtype}")
-        for operand, slot in zip(operands, slots, strict=True):
-            if slot.is_one_integer and operand.shape not in (None, (), (1,)):
-                raise IllTyped(f"operand '{slot.name}' must be one number, not {operand}")
+        for operand, spec in zip(operands, specs, strict=True):
+            if spec.is_one_integer and operand.shape not in (None, (), (1,)):
+                raise IllTyped(f"operand '{spec.name}' must be one number, not {operand}")
         dtypes: list[DType] = []
         for counted_by, element, repeats in self.results:
             if element == "any":
                 return None
-            count = attributes.get(counted_by, sum(s.name == counted_by for s in slots)) if repeats else 1
+            count = attributes.get(counted_by, sum(s.name == counted_by for s in specs)) if repeats else 1
             dtypes += [bound.get(element) or DTYPES.get(element) or attributes[element]] * count
         return dtypes
 
@@ -237,15 +237,15 @@ def _result(dtype: DType, shape: Any) -> Tensor:
 
 
 @cache
-def _slots(row: Row, count: int) -> tuple[Slot, ...]:
-    runs = sum(slot.repeats for slot in row.operands)
+def _operand_specs(row: Row, count: int) -> tuple[ValueSpec, ...]:
+    runs = sum(spec.repeats for spec in row.operands)
     fixed = len(row.operands) - runs
     length, spare = divmod(count - fixed, runs) if runs else (0, count - fixed)
-    needs_a_run = any(slot.repeats and slot.element == "T" for slot in row.operands)
+    needs_a_run = any(spec.repeats and spec.element == "T" for spec in row.operands)
     if spare or length < needs_a_run:
-        names = ", ".join("*" * slot.repeats + slot.name for slot in row.operands)
+        names = ", ".join("*" * spec.repeats + spec.name for spec in row.operands)
         raise IllTyped(f"takes {'the operands' if runs else plural(fixed, 'operand')} ({names}), not {count}")
-    return tuple(slot for slot in row.operands for _ in range(length if slot.repeats else 1))
+    return tuple(spec for spec in row.operands for _ in range(length if spec.repeats else 1))
 
 
 @cache
@@ -291,18 +291,18 @@ def op(
         [part.strip() for part in side.split(",") if part.strip()] for side in signature.split("->")
     )
     operands = tuple(
-        Slot(name.lstrip("*"), element or "T", name.startswith("*"))
+        ValueSpec(name.lstrip("*"), element or "T", name.startswith("*"))
         for name, _, element in (text.partition(":") for text in inputs)
     )
     results = tuple(
-        Slot(count, element or "any", bool(star))
+        ValueSpec(count, element or "any", bool(star))
         for element, star, count in (x.partition("*") for x in outputs)
     )
     specs = {name: AttributeSpec.of(declared) for name, declared in attributes.items()}
     for count, element, _ in results:
         if element not in (*_TYPE_VARIABLES, *DTYPES, "any"):
             specs[element] = replace(specs.get(element, AttributeSpec(Kind.DTYPE)), derived=True)
-        if count and all(count != slot.name for slot in operands):
+        if count and all(count != spec.name for spec in operands):
             specs[count] = AttributeSpec(Kind.INT, derived=True)
     rows = []
     for name in names.split():

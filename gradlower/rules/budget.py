@@ -11,7 +11,7 @@ MAX_OPS = 100_000
 
 
 class Budget:
-    """Each method raises ValueError past its limit."""
+    """The steps and the memory that one firing may use. Each method raises ValueError past its limit."""
 
     def __init__(self) -> None:
         self._steps = 0
@@ -20,7 +20,7 @@ class Budget:
     def take_steps(self, count: int) -> None:
         self._steps += count
         if self._steps > MAX_STEPS:
-            raise ValueError(f"a rule may take {MAX_STEPS} loop turns and calls in all, and this is more")
+            raise ValueError(f"a rule may take {MAX_STEPS} iterations and calls in all, and this is more")
 
     def hold(self, value: Any) -> None:
         """Accounts for a value that an expression gave."""

@@ -43,7 +43,7 @@ Constants: TypeAlias = Mapping[Hashable, TableOp]
 
 @dataclass(frozen=True)
 class Settings:
-    """What holds for a whole run of rules."""
+    """The options that hold for a whole run of rules."""
 
     fast_math: bool = False
     # The target's verdict on an op. A rule that would build an illegal op of the target's own declines.
@@ -79,7 +79,7 @@ class Builder:
     def emit(
         self, row: Row, operands: Sequence[Any], given: Attributes, like: Sequence[Tensor] | None = None
     ) -> Sequence[SSAValue]:
-        """Operands may be literals. `like` describes the results where the operands alone do not."""
+        """Builds an op from values or literals. `like` describes the results where the operands do not."""
         values = self.values_for(row, operands)
         attributes = row.complete({**_derived_attributes(row, like), **given} if like else given)
         results = row.infer(self.facts.of(values), attributes)
@@ -101,10 +101,10 @@ class Builder:
         return op.results
 
     def values_for(self, row: Row, operands: Sequence[Any]) -> Sequence[SSAValue]:
-        """Gives each literal the element type of its slot, or else that of the tensors beside it."""
+        """The operands as values. A literal takes its declared element type, or that of its neighbours."""
         if VALUE_TYPES.issuperset(map(type, operands)):
             return operands
-        elements = [slot.element for slot in row.slots(len(operands))]
+        elements = [spec.element for spec in row.operand_specs(len(operands))]
         dtypes = {"int": I32, **DTYPES}
         for operand, element in zip(operands, elements, strict=True):
             if isinstance(operand, SSAValue) and (dtype := self.facts[operand].dtype).is_numeric:
@@ -144,7 +144,7 @@ class Builder:
         return self.value(tensor.value, tensor.dtype) if tensor.constant is None else self.constant(tensor)
 
     def _sizes(self, array: Array) -> SSAValue:
-        """Uses only slices, products and concatenations of shapes, which a runtime can fold in advance."""
+        """A tensor of sizes, from only such ops on shapes as a runtime can fold in advance."""
         pieces: list[Any] = []
         for is_unknown, run in itertools.groupby(array.flat, lambda size: isinstance(size, Size)):
             sizes = list(run)
@@ -161,7 +161,7 @@ class Builder:
         return total if size.factor == 1 else self.op("tf.Mul", total, [size.factor])
 
     def _measured(self, size: Size) -> SSAValue:
-        """Read from a tensor's shape, or else computed from sizes that can be."""
+        """A size as read from a tensor's shape, or else computed from sizes that can be."""
         if witness := self._witness(size):
             value, axis = witness
             return self.op("tf.StridedSlice", self.op("tf.Shape", value), [axis], [axis + 1], [1])
@@ -204,7 +204,7 @@ class Builder:
 
 
 def _derived_attributes(row: Row, results: Sequence[Tensor]) -> Attributes:
-    position = {slot.element: index for index, slot in enumerate(row.results[: len(results)])}
+    position = {spec.element: index for index, spec in enumerate(row.results[: len(results)])}
     return {
         name: len(results) if spec.kind is Kind.INT else results[position.get(name, 0)].dtype
         for name, spec in row.attributes.items()
@@ -214,7 +214,7 @@ def _derived_attributes(row: Row, results: Sequence[Tensor]) -> Attributes:
 
 @lru_cache(maxsize=1024)
 def _scalar(number: float, spelling: str, dtype: DType) -> Tensor:
-    """`spelling` keeps 0.0 and -0.0 apart in the cache."""
+    """A scalar constant. `spelling` keeps 0.0 and -0.0 apart in the cache."""
     return _literal(np.asarray(number), dtype)
 
 

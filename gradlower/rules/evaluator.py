@@ -66,7 +66,7 @@ class Evaluator:
 
     def replacement(self, rule: Rule, op: TableOp, bound: Bindings) -> list[SSAValue]:
         """The values that `rule` puts in place of the results of `op`. Raises Declined."""
-        has_run = any(slot.repeats and slot.name for slot in op.row.results) or len(op.results) != 1
+        has_run = any(spec.repeats and spec.name for spec in op.row.results) or len(op.results) != 1
         named = [list(op.results)] if len(rule.results) == 1 and has_run else op.results
         bound.update(zip(rule.results, named, strict=False))
         self.run_clauses(rule.clauses, bound)
@@ -105,7 +105,7 @@ class Evaluator:
                     raise Declined(clause.reason or f"it needs `{condition.span.text}`")
 
     def evaluate(self, expr: Expr, bound: Bindings, expected: Expected = None) -> Any:
-        """`expected` describes the root's results, where `expr` is the whole replacement."""
+        """The value of `expr`. If that is the whole replacement, `expected` describes the root's results."""
         if type(expr) is model.Name:
             return bound[expr.name]
         if type(expr) is model.Literal:
@@ -163,8 +163,8 @@ class Evaluator:
                 yield self.evaluate(expr.item, bound)
             return
         (names, items), *inner = loops
-        self._budget.take_steps(len(turns := self.evaluate(items, bound)))
-        for item in turns:
+        self._budget.take_steps(len(elements := self.evaluate(items, bound)))
+        for item in elements:
             _unpack(names, item, items, bound)
             yield from self._comprehension(expr, inner, bound)
 
@@ -216,7 +216,7 @@ class Evaluator:
             self._depth -= 1
 
     def _emit(self, row: Row, operands: Sequence[Any], attributes: Attributes, expected: Expected) -> Any:
-        """One value, or a list for an op that has none, several or a counted run of them."""
+        """A new op's result, or a list for an op that has none, several or a counted run of them."""
         try:
             if row.shape is None and not row.is_tf and (self._checks_builtins or expected is None):
                 operands = self._builder.values_for(row, operands)

@@ -51,7 +51,7 @@ def try_rule(
 
 
 def _in_context(fault: Diagnostic, rule: Rule, op: TableOp) -> Diagnostic:
-    """Points first at what the user wrote: the op where the rule is built in, and otherwise the rule."""
+    """The fault, placed at what the user wrote: the op if the rule is built in, and else the rule."""
     if is_builtin(rule):
         origin = note(f"found by rule '{rule.name}'", fault.location)
         return at_op(op, f"'{op.name}' is ill-formed: {fault.message}", [origin, *fault.notes])

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from itertools import pairwise
-from os import PathLike
 from pathlib import Path, PurePosixPath
 from threading import RLock
 
@@ -28,9 +27,8 @@ _PARSING = RLock()  # Every thread must get the same objects for a rule.
 class _Section:
     """A stretch of a rule file, which is parsed when it is first needed."""
 
-    def __init__(self, span: Span, find_function: Callable[[str], Function | None]) -> None:
-        self.span = span
-        self._find_function = find_function
+    def __init__(self, parse: Callable[[], RuleFile]) -> None:
+        self._parse = parse
         self._parsed: RuleFile | None = None
 
     @property
@@ -40,39 +38,24 @@ class _Section:
                 self._parsed = self._parse()
             return self._parsed
 
-    def _parse(self) -> RuleFile:
-        parsed = RuleFile()
-        source, start, end = self.span
-        try:
-            if source.name.lower().endswith(".td"):
-                from gradlower.rules.tablegen import parse_tablegen  # It needs the built-in rules.
-
-                parse_tablegen(source, parsed)
-            else:
-                parse_rules(source, parsed, self._find_function, start, end)
-        except RecursionError:
-            raise self.span.error("an expression is nested too deeply") from None
-        return parsed
-
 
 class _File:
-    """A user's file, which is one section."""
+    """A file of rules. A user's is one section."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, sections: list[_Section]) -> None:
+        self.source, self.sections = source, sections
         self.path = Path(source.name).absolute()  # The working folder may change later.
-        self.sections = [_Section(Span(self.source, 0, len(self.source.text)), builtin_function)]
 
     def sections_about(self, row: Row) -> Sequence[_Section]:
         return self.sections
 
 
 class _BuiltinFile(_File):
-    """Parsing all of these would take longer than most compilations, so each rule waits for its op."""
+    """A file of patterns/. Parsing them all would outlast most compilations, so each rule is a section."""
 
     def __init__(self, source: Source) -> None:
-        super().__init__(source)
-        self.sections = []
+        super().__init__(source, [])
+        self._by_head_word: dict[str, list[_Section]] = {}
         self.functions: dict[str, Function] = {}
         starts = [found.start() for found in _DEFINITION.finditer(source.text)]
         for span in (Span(source, *ends) for ends in pairwise([*starts, len(source.text)])):
@@ -80,7 +63,10 @@ class _BuiltinFile(_File):
                 read = partial(parse_function, span, self.find_function)
                 self.functions[head[1]] = Function(head[1], tuple(re.findall(r"\w+", head[2])), read)
             else:
-                self.sections.append(_Section(span, self.find_function))
+                self.sections.append(section := _Section(partial(parse_rules, span, self.find_function)))
+                heads = _RULE_HEAD.findall(source.text[span.start : span.end])
+                for word in re.findall(r"[\w.]+", " ".join(heads)):
+                    self._by_head_word.setdefault(word, []).append(section)
 
     def find_function(self, name: str) -> Function | None:
         """A `fn` of this file, or else of the nearest lib/ in a folder that holds this file."""
@@ -90,19 +76,10 @@ class _BuiltinFile(_File):
         ]
         return next((scope[name] for scope in scopes if name in scope), None)
 
-    @cached_property
-    def _by_head_word(self) -> dict[str, list[_Section]]:
-        index: dict[str, list[_Section]] = {}
-        for section in self.sections:
-            heads = _RULE_HEAD.findall(self.source.text[section.span.start : section.span.end])
-            for word in re.findall(r"[\w.]+", " ".join(heads)):
-                index.setdefault(word, []).append(section)
-        return index
-
     def sections_about(self, row: Row) -> Sequence[_Section]:
         words = self._by_head_word.keys() & {row.name, *row.families}
         named = {section for word in words for section in self._by_head_word[word]}
-        return sorted(named, key=lambda section: section.span.start)
+        return sorted(named, key=self.sections.index)
 
 
 class Rules:
@@ -131,7 +108,7 @@ class Rules:
         return Rules([(file, both(wanted)) for file, wanted in self._parts])
 
     def may_match(self, row: Row) -> bool:
-        """False where `for_op` is sure to find nothing. This parses no rule."""
+        """Whether `for_op` might find a rule. Unlike that, this parses nothing."""
         if row not in self._may_match:
             self._may_match[row] = any(file.sections_about(row) for file, _ in self._parts)
         return self._may_match[row]
@@ -163,7 +140,7 @@ class Rules:
 
 
 def given_rules(rules: Rules | None) -> Rules:
-    """What a caller passed as `rules=`."""
+    """The rules that a caller passed as `rules=`, checked."""
     if not isinstance(rules, Rules | None):
         raise InputError(f"rules come from load_rules, and are not {type(rules).__name__}")
     return rules or Rules()
@@ -173,11 +150,9 @@ def _every(rule: Rule) -> bool:
     return True
 
 
-def load_rules(*sources: str | PathLike[str]) -> Rules:
-    """Reads rules from files or from text. Earlier sources win over later ones."""
-    rules = Rules([(_File(Source.of(source)), _every) for source in sources])
-    list(rules)  # A fault shows now, not when the rule is first needed.
-    return rules
+def rules_of(source: Source, parsed: RuleFile) -> Rules:
+    """The rules of a user's file."""
+    return Rules([(_File(source, [_Section(lambda: parsed)]), _every)])
 
 
 def _files_under(folder: Traversable, path: str) -> Iterator[_BuiltinFile]:
@@ -216,17 +191,17 @@ def builtin_function(name: str) -> Function | None:
 
 
 def _dialect_rules() -> Rules:
-    """Those between the `tf` ops and the ops of each back end's dialect, in patterns/DIALECT/."""
+    """The rules between the `tf` ops and the ops of each back end's dialect, in patterns/DIALECT/."""
     return sum(map(builtin_rules, provided("DIALECTS")), Rules())
 
 
 @cache
 def raising_rules() -> Rules:
-    """From a back end's ops to `tf` ops."""
+    """The rules from a back end's ops to `tf` ops."""
     return _dialect_rules().where(lambda rule: not rule.pattern.row.is_tf)
 
 
 @cache
 def conversion_rules() -> Rules:
-    """From `tf` ops to a back end's ops."""
+    """The rules from `tf` ops to a back end's ops."""
     return _dialect_rules().where(lambda rule: rule.pattern.row.is_tf)

@@ -12,14 +12,14 @@ from xdsl.ir import OpResult, SSAValue
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.dtypes import ABSENT
 from gradlower.dialects.operation import TableOp
-from gradlower.dialects.table import Row, Slot, rounded
+from gradlower.dialects.table import Row, ValueSpec, rounded
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.verbatim import is_verbatim
 from gradlower.rules.calls import as_lists
 from gradlower.rules.model import Bind, BindConstant, BindRun, Equals, OpPattern, Pattern
 
 Bindings: TypeAlias = dict[str, Any]
-_RUN = Slot("", "", repeats=True)
+_RUN = ValueSpec("", "", repeats=True)
 
 
 class Matcher:
@@ -36,35 +36,35 @@ class Matcher:
         if (op.row.attributes or pattern.rest) and not self._attributes(pattern, op, bound):
             return
         operands = tuple(op.operands)
-        slots = op.row.slots(len(operands))
-        goals = self._aligned(pattern.operands, operands, slots)
+        specs = op.row.operand_specs(len(operands))
+        goals = self._aligned(pattern.operands, operands, specs)
         if goals is None:
             self.mismatch = f"'{op.name}' has {len(operands)} operands"
             return
         yield from self._all(goals, bound)
         if "commutative" in op.row.families and operands[0] is not operands[1]:
-            yield from self._all(self._aligned(pattern.operands, operands[::-1], slots) or [], bound)
+            yield from self._all(self._aligned(pattern.operands, operands[::-1], specs) or [], bound)
 
     @staticmethod
     def _aligned(
-        patterns: Sequence[Pattern], operands: Sequence[SSAValue], slots: Sequence[Slot]
-    ) -> list[tuple[Pattern, Any, Slot]] | None:
+        patterns: Sequence[Pattern], operands: Sequence[SSAValue], specs: Sequence[ValueSpec]
+    ) -> list[tuple[Pattern, Any, ValueSpec]] | None:
         at = next((i for i, pattern in enumerate(patterns) if type(pattern) is BindRun), None)
         if at is None:
             return (
-                list(zip(patterns, operands, slots, strict=True)) if len(patterns) == len(operands) else None
+                list(zip(patterns, operands, specs, strict=True)) if len(patterns) == len(operands) else None
             )
         end = len(operands) - (len(patterns) - at - 1)
         if end < at:
             return None
         grouped = [*operands[:at], list(operands[at:end]), *operands[end:]]
-        return list(zip(patterns, grouped, [*slots[:at], _RUN, *slots[end:]], strict=True))
+        return list(zip(patterns, grouped, [*specs[:at], _RUN, *specs[end:]], strict=True))
 
-    def _all(self, goals: Sequence[tuple[Pattern, Any, Slot]], bound: Bindings) -> Iterator[Bindings]:
+    def _all(self, goals: Sequence[tuple[Pattern, Any, ValueSpec]], bound: Bindings) -> Iterator[Bindings]:
         bound = dict(bound)
-        for position, (pattern, value, slot) in enumerate(goals):
+        for position, (pattern, value, spec) in enumerate(goals):
             if not isinstance(pattern, OpPattern):
-                if not self._leaf(pattern, value, slot, bound):
+                if not self._leaf(pattern, value, spec, bound):
                     return
                 continue
             self._facts.context_reads += 1
@@ -80,13 +80,13 @@ class Matcher:
             return
         yield bound
 
-    def _leaf(self, pattern: Pattern, value: Any, slot: Slot, bound: Bindings) -> bool:
+    def _leaf(self, pattern: Pattern, value: Any, spec: ValueSpec, bound: Bindings) -> bool:
         if isinstance(pattern, Bind | BindRun):
             return self._bind(pattern.name, value, bound)
         tensor = self._facts[value]
         # Sizes, axes and indices become plain numbers and lists. Data stays a tensor.
-        is_index = slot.element == "int" or (slot.element == "any" and tensor.dtype.kind == "int")
-        if slot.is_one_integer and tensor.value is not None and tensor.value.shape == (1,):
+        is_index = spec.element == "int" or (spec.element == "any" and tensor.dtype.kind == "int")
+        if spec.is_one_integer and tensor.value is not None and tensor.value.shape == (1,):
             tensor = Tensor(tensor.dtype, (), tensor.value.reshape(()))
         if isinstance(pattern, Equals):
             self.mismatch = f"an operand is not {pattern.value}"
@@ -128,7 +128,7 @@ def operand_sources(operands: Sequence[SSAValue], tensors: Sequence[Tensor]) -> 
 
 
 def spelt(value: Any) -> str:
-    """As a rule would write it."""
+    """A value as a rule would write it."""
     if isinstance(value, float):
         return f"{value:.7g}"
     return f'"{value}"' if isinstance(value, str) else str(as_lists(value)).lower()

@@ -40,7 +40,7 @@ _TOKEN_NAMES = {
 
 @cache
 def load_grammar(path: Path) -> Lark:
-    """Building the parse table would double the start-up time, so lark keeps it beside the bytecode."""
+    """A grammar's parser. Its table would double the start-up time, so lark keeps it beside the bytecode."""
     table = path.parent / "__pycache__" / f"{path.name}.{sys.implementation.cache_tag}"
     with suppress(OSError):
         table.parent.mkdir(exist_ok=True)
@@ -66,16 +66,10 @@ def parse_tree(grammar: Lark, source: Source, start: int = 0, end: int | None = 
     raise RuleError(Diagnostic(message, source.locate(offset or 0)))
 
 
-def parse_rules(
-    source: Source,
-    parsed: RuleFile,
-    shared: Callable[[str], Function | None],
-    start: int = 0,
-    end: int | None = None,
-) -> None:
-    """Fills `parsed`. `shared` finds the functions that are defined outside this stretch of text."""
-    items = parse_tree(load_grammar(_GRAMMAR), source, start, end).children
-    resolver = Resolver(source, lambda name: parsed.functions.get(name) or shared(name))
+def parse_rules(span: Span, shared: Callable[[str], Function | None]) -> RuleFile:
+    """The definitions in `span`. `shared` finds the functions that are defined outside it."""
+    parsed, items = RuleFile(), parse_tree(load_grammar(_GRAMMAR), *span).children
+    resolver = Resolver(span.source, lambda name: parsed.functions.get(name) or shared(name))
     for item in (item for item in items if item.data == "function"):
         name, parameters = item.children[:2]
         if name in parsed.functions:
@@ -98,6 +92,7 @@ def parse_rules(
         elif item.data == "gradient":
             parsed.gradients += (_gradient(scope, item) for scope in _instances(resolver, item.children[0]))
     reject_hidden_rules(parsed.rules)
+    return parsed
 
 
 def parse_function(span: Span, shared: Callable[[str], Function | None]) -> tuple[tuple[Clause, ...], Expr]:
@@ -118,27 +113,27 @@ def family_members(family: str) -> list[Row]:
 
 
 def _instances(resolver: Resolver, family: Node | None) -> Iterator[Resolver]:
-    """One scope for each turn of `for Op in ...`, in which `Op` names that turn's op."""
+    """One scope for each op of `for Op in ...`, in which `Op` names that op."""
     if family is None:
         yield resolver.scope()
         return
     names = names_in(family.children[0])
     for member in family.children[1:]:
         if (first := member.children[0]).type == "NAME":
-            turns = [[row] for row in family_members(first)]
-            if not turns:
+            instances = [[row] for row in family_members(first)]
+            if not instances:
                 families = {name for row in rows_of("tf").values() for name in row.families}
                 raise resolver.span(first).error(f"unknown family of ops '{first}'{suggest(first, families)}")
         else:
-            turns = [[resolver.row(token) for token in member.children]]
-        for rows in turns:
+            instances = [[resolver.row(token) for token in member.children]]
+        for rows in instances:
             if len(rows) != len(names):
                 raise resolver.span(member).error(f"expected {plural(len(names), 'op')} here")
             yield resolver.scope(dict(zip(names, rows, strict=True)))
 
 
 def _check_result_count(scope: Resolver, node: Node, row: Row, count: int) -> None:
-    if not any(slot.repeats for slot in row.results) and count != len(row.results):
+    if not any(spec.repeats for spec in row.results) and count != len(row.results):
         raise scope.span(node).error(f"'{row.name}' has {plural(len(row.results), 'result')}, not {count}")
 
 
@@ -178,9 +173,9 @@ def _gradient(scope: Resolver, item: Node) -> GradientRule:
     clauses = scope.clauses(clause_nodes)
     operands: dict[Any, bool] = {}  # By name: whether it can have a gradient.
     has_run = any(isinstance(operand, BindRun) for operand in pattern.operands)
-    slots = pattern.row.operands if has_run else pattern.row.slots(len(pattern.operands))
-    for operand, slot in zip(pattern.operands, slots, strict=False):
-        operands[getattr(operand, "name", None)] = slot.element in ("T", "U", "any")
+    specs = pattern.row.operands if has_run else pattern.row.operand_specs(len(pattern.operands))
+    for operand, spec in zip(pattern.operands, specs, strict=False):
+        operands[getattr(operand, "name", None)] = spec.element in ("T", "U", "any")
     formulas = {}
     for name, formula in (node.children for node in formula_nodes):
         if name not in operands or name in formulas:

@@ -245,7 +245,7 @@ class Resolver:
     def _check_op(self, call: Node, row: Row, operands: Sequence[Node], keywords: Mapping[str, Node]) -> None:
         try:
             if not any(operand.data == "star" for operand in operands):
-                row.slots(len(operands))
+                row.operand_specs(len(operands))
         except IllTyped as error:
             raise self.span(call).error(f"'{row.name}' {error}") from None
         for name, node in keywords.items():

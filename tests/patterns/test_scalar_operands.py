@@ -19,7 +19,7 @@ def test_a_vector_of_one_element_counts_as_the_scalar(name):
         (x[None] if isinstance(x, np.ndarray) else [x])
         if (slot.is_one_integer or name not in OPS) and (type(x) is int or getattr(x, "ndim", 1) == 0)
         else x
-        for x, slot in zip(sample.operands, row.slots(len(sample.operands)), strict=True)
+        for x, slot in zip(sample.operands, row.operand_specs(len(sample.operands)), strict=True)
     ]
     vectors = Sample(*operands, **sample.attributes)
     expected = list(gradlower.run(sample.program(row), sample.inputs).values())

@@ -96,7 +96,7 @@ def call_kernel(row, operands, attributes):
     """Operands that are not tensors are typed as in a rule."""
     name = row.name.removeprefix("tf.")
     kernel = getattr(tf.raw_ops, name)
-    pairs = list(zip(operands, row.slots(len(operands)), strict=True))
+    pairs = list(zip(operands, row.operand_specs(len(operands)), strict=True))
     data_type = next((x.dtype for x, slot in pairs if slot.element == "T" and tf.is_tensor(x)), tf.float32)
     groups = {slot: [] for slot in row.operands}
     for operand, slot in pairs:

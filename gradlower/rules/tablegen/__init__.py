@@ -12,9 +12,9 @@ from gradlower.rules.tablegen.records import Dag, Definition, Record, Records
 from gradlower.rules.tablegen.translation import Translation
 
 
-def parse_tablegen(source: Source, parsed: RuleFile) -> None:
-    """Fills `parsed` with the patterns that can run, highest benefit first, and a warning for each other."""
-    records = Records()
+def parse_tablegen(source: Source) -> RuleFile:
+    """The patterns that can run, highest benefit first, and a warning for each other."""
+    parsed, records = RuleFile(), Records()
     records.read(Preprocessor(parsed).statements(source), {})
     ranked = []
     overruled: list[Definition] = []
@@ -32,6 +32,7 @@ def parse_tablegen(source: Source, parsed: RuleFile) -> None:
         )
         parsed.warnings.append(Diagnostic(message, span.location, severity="warning"))
     parsed.rules += (rule for _, rule in sorted(ranked, key=lambda entry: -entry[0]))
+    return parsed
 
 
 def _translated(

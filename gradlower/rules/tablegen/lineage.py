@@ -16,7 +16,7 @@ class Unsupported(Exception):
 
 
 class Names:
-    """`overruled` collects the file's definitions that a built-in meaning was used in place of."""
+    """The meanings of a file's names. `overruled` collects the definitions that built-in ones replaced."""
 
     def __init__(self, records: Records, prefers_builtin: bool) -> None:
         self._records, self._prefers_builtin = records, prefers_builtin

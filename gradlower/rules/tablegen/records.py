@@ -73,11 +73,11 @@ class Records:
                 case "defvar", [name, value]:
                     scope[name] = self._value(value, scope)
                 case "foreach", [name, items, block]:
-                    if isinstance(turns := self._value(items, scope), list):
-                        for item in turns:
+                    if isinstance(elements := self._value(items, scope), list):
+                        for item in elements:
                             self.read(block.children, {**scope, name: item}, prefix)
                     else:
-                        self._give_up(statement, turns)
+                        self._give_up(statement, elements)
                 case "branch", [condition, then, otherwise]:
                     if not isinstance(holds := self._value(condition, scope), int):
                         self._give_up(statement, holds)

@@ -12,7 +12,7 @@ import numpy as np
 from gradlower.dialects.attributes import REQUIRED, Kind
 from gradlower.dialects.dtypes import F32, I64, DType
 from gradlower.dialects.sizes import IllTyped
-from gradlower.dialects.table import Row, Slot
+from gradlower.dialects.table import Row, ValueSpec
 from gradlower.errors import plural, suggest
 from gradlower.rules import model
 from gradlower.rules.helpers import HELPERS
@@ -85,25 +85,25 @@ class Translation:
         self._counter += 1
         return f"%{self._counter}"
 
-    def _split(self, dag: Dag, row: Row) -> tuple[list[tuple[Argument, Slot]], dict[str, Argument]]:
+    def _split(self, dag: Dag, row: Row) -> tuple[list[tuple[Argument, ValueSpec]], dict[str, Argument]]:
         """Operands and attributes. Older files lack the last attributes, which then hold their defaults."""
-        slots, order = vocabulary.operand_slots(row), vocabulary.attribute_order(row)
+        specs, order = vocabulary.declared_operands(row), vocabulary.attribute_order(row)
         given = [x for x in dag.arguments if not _is_directive(x, "location")]
         required = [
             name for name, spec in row.attributes.items() if spec.default is REQUIRED and not spec.derived
         ]
-        attributes = dict(zip(order, given[len(slots) :], strict=False))
-        if not len(slots) <= len(given) <= len(slots) + len(order) or set(required) - attributes.keys():
-            wanted = ", ".join([plural(len(slots), "operand"), *order])
+        attributes = dict(zip(order, given[len(specs) :], strict=False))
+        if not len(specs) <= len(given) <= len(specs) + len(order) or set(required) - attributes.keys():
+            wanted = ", ".join([plural(len(specs), "operand"), *order])
             raise Unsupported(
                 f"'{dag.operator.name}' takes {wanted}; it has {plural(len(given), 'argument')}"
             )
         operands = []
-        for argument, slot in zip(given, slots, strict=False):
+        for argument, spec in zip(given, specs, strict=False):
             if _is_directive(argument, "variadic"):
-                operands += [(x, slot._replace(repeats=False)) for x in argument.value.arguments]
+                operands += [(x, spec._replace(repeats=False)) for x in argument.value.arguments]
             else:
-                operands.append((argument, slot))
+                operands.append((argument, spec))
         return operands, attributes
 
     # The source
@@ -127,10 +127,10 @@ class Translation:
         index = re.search(r"__(\d+)$", dag.name)
         return OpPattern(row, patterns, attributes, result=int(index[1]) if index else 0, name=dag.name)
 
-    def _operand_pattern(self, argument: Argument, slot: Slot) -> model.Pattern:
+    def _operand_pattern(self, argument: Argument, spec: ValueSpec) -> model.Pattern:
         if not isinstance(argument.value, Dag):
             name = self._leaf(argument)
-            return model.BindRun(name) if slot.repeats else model.Bind(name)
+            return model.BindRun(name) if spec.repeats else model.Bind(name)
         dag = self._dag(argument.value)
         if not self._is_constant_op(dag):
             return self._op_pattern(dag)
@@ -266,7 +266,7 @@ class Translation:
     def _op(self, dag: Dag, row: Row) -> Expr:
         self._builds_builtins |= not row.is_tf
         operands, given = self._split(dag, row)
-        values = [(self._expression(argument), slot) for argument, slot in operands]
+        values = [(self._expression(argument), spec) for argument, spec in operands]
         attributes = {name: self._expression(x) for name, x in given.items() if name in row.attributes}
         for name, value in attributes.items():
             try:
@@ -274,8 +274,8 @@ class Translation:
                     row.attributes[name].normalized(value.value)
             except (IllTyped, TypeError, ValueError):
                 raise Unsupported(f"'{name}' must be {row.attributes[name].expectation}") from None
-        self._require_matching_constants([(x, slot.element) for x, slot in values if not slot.repeats])
-        arguments = tuple(model.Star(x.span, x) if slot.repeats else x for x, slot in values)
+        self._require_matching_constants([(x, spec.element) for x, spec in values if not spec.repeats])
+        arguments = tuple(model.Star(x.span, x) if spec.repeats else x for x, spec in values)
         return model.Call(dag.span, row, arguments, attributes)
 
     def _require_matching_constants(self, operands: Sequence[tuple[Expr, str]]) -> None:
@@ -310,7 +310,7 @@ class Translation:
 
 
 def _require_no_way_back(rule: model.Rule) -> None:
-    """TensorFlow and gradlower disagree on which of some ops is the primitive."""
+    """Refuses a rule that undoes a lowering: TensorFlow has other primitives than gradlower."""
     root = rule.pattern.row
     for built in (call.callee for call in calls_in(rule)):
         assert isinstance(built, Row)

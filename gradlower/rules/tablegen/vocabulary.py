@@ -9,7 +9,7 @@ from typing import Any
 
 from gradlower.dialects import dialect_module, rows_of
 from gradlower.dialects.dtypes import DTYPES, DType
-from gradlower.dialects.table import Row, Slot
+from gradlower.dialects.table import Row, ValueSpec
 from gradlower.errors import Source
 from gradlower.rules import model
 from gradlower.rules.library import builtin_function, raising_rules
@@ -73,9 +73,10 @@ _ATTRIBUTE_ORDERS = {
 
 @cache
 def helper_functions() -> dict[str, model.Function]:
-    parsed, file = model.RuleFile(), files(__package__).joinpath("helpers.rules")
-    parse_rules(Source.decode(file.read_bytes(), "tablegen/helpers.rules"), parsed, builtin_function)
-    return parsed.functions
+    source = Source.decode(
+        files(__package__).joinpath("helpers.rules").read_bytes(), "tablegen/helpers.rules"
+    )
+    return parse_rules(model.Span(source, 0, len(source.text)), builtin_function).functions
 
 
 def element_types(name: str) -> list[DType]:
@@ -104,7 +105,7 @@ def attribute_order(row: Row) -> list[str]:
     return next(listed, [*locking, *(name for name, spec in row.attributes.items() if not spec.derived)])
 
 
-def operand_slots(row: Row) -> tuple[Slot, ...]:
+def declared_operands(row: Row) -> tuple[ValueSpec, ...]:
     """A builtin's row does not describe its operands, but the rules that raise it do."""
     if row.is_tf:
         return row.operands
@@ -114,7 +115,7 @@ def operand_slots(row: Row) -> tuple[Slot, ...]:
     if rule.is_pair and len(twin.operands) == len(operands):
         return tuple(twin.operands)
     # A run after other operands is one optional operand, such as a bias.
-    return (Slot("", "any", repeats=not _named_operands(rule)),) * len(operands)
+    return (ValueSpec("", "any", repeats=not _named_operands(rule)),) * len(operands)
 
 
 def result_count(row: Row) -> int:

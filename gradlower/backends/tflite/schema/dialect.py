@@ -28,7 +28,7 @@ from gradlower.dialects.attributes import AttributeSpec, Kind
 from gradlower.dialects.dtypes import ABSENT, F32
 from gradlower.dialects.operation import op_class
 from gradlower.dialects.sizes import Unknown, broadcast_shapes
-from gradlower.dialects.table import Effect, Row, Slot
+from gradlower.dialects.table import Effect, Row, ValueSpec
 from gradlower.dialects.tensor import Tensor
 
 
@@ -176,7 +176,7 @@ def _declare(builtin: str, code: int) -> tuple[Row, Builtin]:
             "custom_option": _spec("custom_option", None),
         }
     effect = next((effect for effect, ops in _EFFECTS.items() if builtin in ops.split()), Effect.NONE)
-    operands, results = (Slot("operands", "any", True),), (Slot("", "any", True),)
+    operands, results = (ValueSpec("operands", "any", True),), (ValueSpec("", "any", True),)
     name = f"tfl.{builtin.lower()}"
     families = frozenset(family for family, ops in _FAMILIES.items() if builtin in ops.split())
     shape = _elementwise if "fused" in families else None
@@ -197,7 +197,7 @@ BUILTINS = dict(_declare(name, code) for code, name in enum_names(schema.Builtin
 # In a file these are no ops: a tensor with a buffer, the tensor index -1, and a tensor that is only carried.
 def _literal(name: str, value: AttributeSpec, family: str, **fields: Any) -> Row:
     return Row(
-        name, (), (Slot("", "any"),), {"value": value}, families=frozenset({"literal", family}), **fields
+        name, (), (ValueSpec("", "any"),), {"value": value}, families=frozenset({"literal", family}), **fields
     )
 
 
