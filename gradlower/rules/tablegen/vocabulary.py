@@ -68,6 +68,8 @@ _ATTRIBUTE_ORDERS = {
     "tf.Gather": "validate_indices",
     "tf.ResourceGather": "batch_dims validate_indices",
     "tf.AssignVariableOp": "validate_shape",
+    "tf.CTCLoss": "preprocess_collapse_repeated ctc_merge_repeated ignore_longer_outputs_than_inputs",
+    "tf.OptionalFromValue tf.OptionalGetValue": "",
 }
 
 
