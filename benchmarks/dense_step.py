@@ -5,10 +5,10 @@ The weights are arguments and results. Every contender is fed inputs that it alr
 
 import numpy as np
 import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 from timing import median_milliseconds
 
 import gradlower
+from gradlower.backends.tflite.runner import invoke, litert
 
 tf.config.threading.set_intra_op_parallelism_threads(1)
 tf.config.threading.set_inter_op_parallelism_threads(1)
@@ -29,18 +29,12 @@ inputs = [x, rng.integers(0, 10, 32, np.int32), *weights]
 tensors = list(map(tf.constant, inputs))
 plain, xla = (tf.function(step, jit_compile=jit).get_concrete_function(*tensors) for jit in (False, True))
 
-litert = Interpreter(
-    model_content=gradlower.compile(tf.mlir.experimental.convert_function(plain)), num_threads=1
-)
-litert.allocate_tensors()
-for detail, array in zip(litert.get_input_details(), inputs, strict=True):
-    litert.set_tensor(detail["index"], array)
-litert.invoke()
-for detail, expected in zip(litert.get_output_details(), plain(*tensors), strict=True):
-    np.testing.assert_allclose(litert.get_tensor(detail["index"]), expected, rtol=1e-4, atol=1e-6)
+device = litert(gradlower.compile(tf.mlir.experimental.convert_function(plain)))
+for got, expected in zip(invoke(device, inputs), plain(*tensors), strict=True):
+    np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-6)
 
 times = median_milliseconds(
-    {"gradlower": litert.invoke, "tf.function": lambda: plain(*tensors), "jit_compile": lambda: xla(*tensors)}
+    {"gradlower": device.invoke, "tf.function": lambda: plain(*tensors), "jit_compile": lambda: xla(*tensors)}
 )
 for name, milliseconds in times.items():
     print(f"{name:12} {milliseconds:.3f} ms")

@@ -1,16 +1,15 @@
 """The benchmark's LSTM over more steps than unroll, on one thread."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 from models import CASES, Trainer
 from step_times import CHECKED_STEPS, tensorflow_step
 from timing import median_milliseconds
 
 import gradlower
+from gradlower.backends.tflite.runner import bound_signature, litert
 
 tf.config.threading.set_intra_op_parallelism_threads(1)
 tf.config.threading.set_inter_op_parallelism_threads(1)
@@ -19,9 +18,9 @@ print("| Steps | gradlower ms | TensorFlow ms | XLA ms |\n| --- | --- | --- | --
 for length in (64, 127, 128, 256, 512):
     case = replace(CASES["lstm"], input_shape=(length, 9))
     trainer = Trainer(case)
-    runner = Interpreter(model_content=gradlower.compile({"train": trainer.train})).get_signature_runner()
+    device = litert(gradlower.compile({"train": trainer.train}))
     steps = {
-        "gradlower": partial(runner, **case.data()),
+        "gradlower": bound_signature(device, "train", case.data()),
         "tensorflow": tensorflow_step(case, jit_compile=False),
         "xla": tensorflow_step(case, jit_compile=True),
     }

@@ -13,8 +13,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import keras
 import numpy as np
 import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 from processes import cost_of
+
+from gradlower.backends.tflite.runner import litert
 
 BATCH, CLASSES = 4, 10
 MAX_SECONDS, MAX_MEGABYTES = 30, 1500
@@ -71,7 +72,7 @@ def main(folder):
         f"compile: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB; file: {output.stat().st_size / 1e6:.1f} MB"
     )
 
-    interpreter = Interpreter(str(output))
+    interpreter = litert(output.read_bytes())
     loss = interpreter.get_signature_runner("train")(x=x, y=y)["loss"]
     got = interpreter.get_signature_runner("get_weights")()
 

@@ -7,11 +7,11 @@ import sys
 from functools import partial
 from unittest.mock import patch
 
-from ai_edge_litert.interpreter import Interpreter
 from models import CASES, Trainer
 from timing import paired_ratio
 
 import gradlower
+from gradlower.backends.tflite.runner import bound_signature, litert
 from gradlower.frontends.loading import load_source
 from gradlower.rules.library import builtin_rules
 
@@ -37,7 +37,7 @@ def compiled_without(names, module):
 
 
 def training_step(content, data):
-    return partial(Interpreter(model_content=content).get_signature_runner("train"), **data)
+    return bound_signature(litert(content), "train", data)
 
 
 def measure(name):

@@ -10,17 +10,17 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
 from models import CASES, Trainer
 from timing import median_milliseconds, paired_ratio
+
+from gradlower.backends.tflite.runner import bound_signature, litert
 
 CHECKED_STEPS = 3
 SOURCES = ("tflite", "saved", "any_tflite", "any_saved")  # `any` is an unknown batch size.
 
 
 def litert_step(path, signature, inputs, threads):
-    interpreter = Interpreter(model_path=str(path), num_threads=threads)
-    return partial(interpreter.get_signature_runner(signature), **inputs)
+    return bound_signature(litert(path.read_bytes(), num_threads=threads), signature, inputs)
 
 
 def tensorflow_step(case, jit_compile):

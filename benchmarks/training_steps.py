@@ -12,16 +12,17 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 from chart import draw_chart
 from models import CASES, Trainer
 from processes import cost_of, median_costs
+
+from gradlower.backends.tflite.runner import litert
 
 HERE = Path(__file__).parent
 BUILD = HERE.parent / "build" / "bench"
 GRADLOWER = Path(sys.executable).with_name("gradlower")
 
-# Run with and without steps, so that the difference is what training takes.
+# Run with and without steps, so that the difference is what training takes. It imports no gradlower.
 TRAIN = """
 import sys, numpy
 from ai_edge_litert.interpreter import Interpreter
@@ -35,7 +36,7 @@ if sys.argv[3] == "train":
 
 def partitions(path):
     """Of the `train` signature, which is subgraph 0 in this file."""
-    interpreter = Interpreter(model_path=str(path))
+    interpreter = litert(path.read_bytes())
     interpreter.allocate_tensors()
     return sum(op["op_name"] == "DELEGATE" for op in interpreter._get_ops_details())
 

@@ -1,21 +1,22 @@
-"""`compile --verify`: runs a compiled file on LiteRT beside its source, on seeded inputs."""
+"""`compile --verify`: runs a compiled program on its target's runtime beside its source, on seeded inputs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import cycle
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter as LiteRt
-from ai_edge_litert.interpreter import OpResolverType
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from gradlower.api.inspection import computing_ops, is_flex
-from gradlower.backends import target_named
-from gradlower.backends.tflite.modes import modes_of
+from gradlower.analysis.draws import drawn_by
+from gradlower.api.inspection import computing_ops
+from gradlower.api.references import initializes, references
+from gradlower.api.rounding import Allowance, Nudge, Result, epsilon_of, sensitivities, widened
+from gradlower.backends.backend import Backend, Reference, Runner
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import (
     entry_points,
@@ -23,107 +24,157 @@ from gradlower.dialects.functions import (
     input_names,
     output_names,
     reachable,
+    returned,
     signature_key,
 )
 from gradlower.dialects.sizes import Size
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, InputError, LoweringError, note
 from gradlower.frontends.loading import Loaded
-from gradlower.interpreter import Interpreter
-from gradlower.passes.compilation import Compilation, Options
-from gradlower.rules.library import builtin_rules, raising_rules
+from gradlower.passes.compilation import Compilation
+from gradlower.passes.inlining import inline_calls
 
-# Runs an entry point. Calls build on each other.
-Runner: TypeAlias = Callable[[FuncOp, Sequence[Array]], Sequence[Array]]
-
-# Wide enough for optimisers like Adam, which blow up the rounding noise of a gradient that is really zero.
-_TOLERANCE = 1e-2
 # The least float of the inputs, and the size of their unknown axes. Logarithms and labels need the first.
 _ROUNDS = ((0.0, 3), (-1.0, 2), (0.0, 1))
-_LEAST_SCALE = 0.01
-_STATEFUL_RANDOM = (
-    *("tf.RandomUniform", "tf.RandomStandardNormal", "tf.RandomUniformInt", "tf.TruncatedNormal"),
-    *("tf.Multinomial", "tf.StatelessMultinomial", "tf.RandomShuffle", "tf.StatelessShuffle"),
-    *("tfl.random_uniform", "tfl.random_standard_normal", "tfl.multinomial"),
-)
-_RESOLVERS = {
-    "with XNNPACK": OpResolverType.AUTO,
-    "without XNNPACK": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-}
+_MOST_LISTED = 3
 
 
-@dataclass(frozen=True, order=True)
-class Difference:
-    relative: float  # To the largest value of that output.
+class Difference(NamedTuple):
+    share: float  # Of what rounding explains.
     absolute: float
     place: str
 
 
-def verified(compiled: Compilation, loaded: Loaded, signature: str | None, options: Options) -> str:
-    """A line for the user. Raises an error if the difference is more than rounding explains."""
-    keys = {mode.key for entry in compiled.entries for mode in modes_of(entry)}
-    entries = [entry for entry in entry_points(loaded.module, signature) if signature_key(entry) in keys]
-    ops = computing_ops(reachable(loaded.module, entries))
-    reference, sources = _reference(loaded, options)
-    if not (worst := _largest_difference(compiled, entries, sources)):
+def verified(compiled: Compilation, backend: Backend, loaded: Loaded, signature: str | None) -> list[str]:
+    """Lines for the user. Raises an error if a difference is more than rounding explains."""
+    entries = [x for x in entry_points(loaded.module, signature) if signature_key(x) not in compiled.dropped]
+    reference, starts = references(loaded, entries, backend, compiled)
+    found: list[Difference] = []
+    excused: dict[str, None] = {}
+    for (label, runner), start in zip(backend.runners(compiled).items(), cycle(starts)):
+        comparison, random = _Comparison(loaded.module, entries, runner, start), np.random.default_rng(0)
+        for least, unknown_size in _ROUNDS:
+            for entry in entries:
+                with np.errstate(all="ignore"):
+                    differences = comparison.call(entry, list(_inputs(entry, random, least, unknown_size)))
+                found += (x._replace(place=f"{x.place} {label}") for x in differences)
+                if found and max(found).share > 1:
+                    advice = note("--verify allows no more than that; nothing is written")
+                    raise LoweringError(Diagnostic(_described(max(found), reference), notes=(advice,)))
+        excused |= comparison.excused
+    if not found and not excused:
         raise LoweringError(f"--verify has nothing to compare: {reference} gives no finite output")
-    line = (
+    lines = [f"verified{' in part' * bool(excused)}: {_described(max(found), reference)}"] if found else []
+    if excused:
+        rest = f" and {len(excused) - _MOST_LISTED} more" * (len(excused) > _MOST_LISTED)
+        listed = ", ".join(list(excused)[:_MOST_LISTED])
+        lines.append(f"not verified, as each runtime draws its own random numbers: {listed}{rest}")
+    return lines
+
+
+def _described(worst: Difference, reference: str) -> str:
+    return (
         f"the largest difference from {reference} is {worst.absolute:.1e}, "
-        f"or {worst.relative:.1e} of the output's scale, in {worst.place}"
-    )
-    if worst.relative <= _TOLERANCE:
-        return f"verified: {line}"
-    if compiled.notices or any(op.name in _STATEFUL_RANDOM for op in ops):
-        return f"not verified, as each runtime draws its own random numbers: {line}"
-    raise LoweringError(
-        Diagnostic(line, notes=(note(f"--verify allows {_TOLERANCE:.0e}; nothing is written"),))
+        f"or {worst.share:.2g} times what rounding explains, in {worst.place}"
     )
 
 
-def _reference(loaded: Loaded, options: Options) -> tuple[str, Sequence[Runner]]:
-    """Its name, and its runner, or one for each resolver: their quantised kernels round differently."""
-    if loaded.tflite and not any(map(is_flex, computing_ops(list(functions_of(loaded.module).values())))):
-        return "the source on LiteRT", [_litert_runner(loaded.tflite, x) for x in _RESOLVERS.values()]
-    if tensorflow := loaded.tensorflow:
-        return "TensorFlow", [lambda entry, inputs: tensorflow.call(signature_key(entry), inputs)]
-    # The user's rules are under test too, wherever gradlower knows the op's meaning without them.
-    meanings = builtin_rules("lower") + raising_rules()
-    needed = options.rules.where(lambda rule: not meanings.for_op(rule.pattern.row))
-    interpreter = Interpreter(loaded.module, needed, options.fast_math)
-    return "the interpreter", [lambda entry, inputs: interpreter.call(entry.sym_name.data, inputs)]
+class _Comparison:
+    """A runner and its reference. Both start each call from the same variables, so errors do not add up."""
+
+    def __init__(
+        self, module: ModuleOp, entries: Sequence[FuncOp], runner: Runner, start: Callable[[], Reference]
+    ) -> None:
+        self._module, self._runner, self._start, self._reference = module, runner, start, start()
+        self._epsilon = epsilon_of(computing_ops(reachable(module, entries)))
+        self._allowances: dict[str, Allowance] = defaultdict(partial(Allowance, self._epsilon))
+        self._is_first = True
+        self.excused: dict[str, None] = {}  # The places that differ because of stateful random ops.
+
+    def call(self, entry: FuncOp, inputs: Sequence[Array]) -> list[Difference]:
+        before = self._reference.variables
+        wanted = _results(self._reference, entry, inputs)
+        outputs = self._runner.call(entry, inputs)
+        # A target may store a scalar with an axis, or in a narrower type. It stores no constant.
+        stored, variables = self._runner.variables, dict(self._reference.variables)
+        stored = {k: stored[k].reshape(x.shape).astype(x.dtype) for k, x in variables.items() if k in stored}
+        self._reference.variables = variables | stored
+        got = _by_place(entry, outputs, stored, {})
+
+        errors = {x: self._error(x, got[x].value, wanted[x]) for x in got if _is_comparable(wanted[x].value)}
+        allowed = {place: self._allowances[place].fixed(wanted[place]) for place in errors}
+
+        def suspects() -> list[str]:
+            return [place for place, error in errors.items() if error > allowed[place]]
+
+        def nudged_results(nudge: Nudge) -> Mapping[str, Result]:
+            fresh = self._start()
+            fresh.variables = {name: nudge(x) for name, x in before.items()}
+            return _results(fresh, entry, list(map(nudge, inputs)))
+
+        drawn = self._drawn(entry) if suspects() else set()
+        self.excused |= dict.fromkeys(place for place in suspects() if place in drawn)
+        errors = {place: error for place, error in errors.items() if place not in drawn}
+        for place in errors:
+            if (shape := got[place].value.shape) != (expected := wanted[place].value.shape):
+                raise LoweringError(
+                    f"{place} has the shape {list(shape)}, and {list(expected)} in the source"
+                )
+        trials = sensitivities(nudged_results, self._epsilon)
+        while suspects() and (trial := next(trials, None)):
+            above, below, margin = trial
+            for x in errors:
+                allowed[x] = max(
+                    allowed[x], self._allowances[x].measured(wanted[x], above[x], below[x], margin)
+                )
+        self._is_first = False
+        return [
+            Difference(error and float(np.divide(error, allowed[place])), error, place)
+            for place, error in errors.items()
+        ]
+
+    def _error(self, place: str, got: Array, wanted: Result) -> float:
+        """LiteRT clamps infinities, so only the source's finite values count."""
+        if got.shape != wanted.value.shape:
+            return np.inf
+        error = self._allowances[place].beyond_storage(widened(got) - widened(wanted.value), wanted)
+        if got.dtype.kind in "iu":  # A float cannot tell all large integers apart.
+            error = np.maximum(error, got != wanted.value)
+        return float(np.where(np.isnan(error), np.inf, error)[np.isfinite(wanted.value)].max())
+
+    def _drawn(self, entry: FuncOp) -> set[str]:
+        """The places whose values after this call depend on stateful random ops."""
+        module = self._module.clone()
+        inline_calls(module, [entry := functions_of(module)[entry.sym_name.data]])
+        drawn = drawn_by(module, (op for op in entry.body.ops if self._is_first or not initializes(op)))
+        outputs = zip(output_names(entry), returned(entry), strict=True)
+        return {_output(entry, name) for name, value in outputs if value in drawn} | {
+            _variable(entry, name) for name in drawn if isinstance(name, str)
+        }
 
 
-def _largest_difference(
-    compiled: Compilation, entries: Sequence[FuncOp], sources: Sequence[Runner]
-) -> Difference | None:
-    """None if the source gives no finite value to compare with."""
-    content = bytes(target_named(compiled.target.name).write(compiled))
-    runners = {label: _litert_runner(content, resolver) for label, resolver in _RESOLVERS.items()}
-    if len(modes_of(compiled.entries[0])) > 1:
-        runners = {label: _by_mode(runner, compiled) for label, runner in runners.items()}
-    random, found = np.random.default_rng(0), list[Difference]()
-    for least, unknown_size in _ROUNDS:
-        for entry in entries:
-            inputs = list(_inputs(entry, random, least, unknown_size))
-            references = cycle([source(entry, inputs) for source in sources])
-            for (label, runner), expected in zip(runners.items(), references, strict=False):
-                for name, got, wanted in zip(
-                    output_names(entry), runner(entry, inputs), expected, strict=True
-                ):
-                    found += _difference(got, wanted, f"'{name}' of '{signature_key(entry)}' {label}")
-    return max(found, default=None)
+def _is_comparable(wanted: Array) -> bool:
+    return wanted.dtype.kind not in "OS" and bool(np.isfinite(wanted).any())
 
 
-def _difference(got: Array, wanted: Array, place: str) -> Iterator[Difference]:
-    """LiteRT clamps infinities, so only the source's finite values count."""
-    if got.shape != wanted.shape:
-        raise LoweringError(
-            f"{place} has the shape {list(got.shape)}, and {list(wanted.shape)} in the source"
-        )
-    if wanted.dtype.kind not in "OS" and (finite := np.isfinite(wanted)).any():
-        got, wanted = got[finite].astype(complex), wanted[finite].astype(complex)
-        absolute = float(np.nan_to_num(np.abs(got - wanted), nan=np.inf, posinf=np.inf).max())
-        yield Difference(absolute / max(float(np.abs(wanted).max()), _LEAST_SCALE), absolute, place)
+def _output(entry: FuncOp, name: str) -> str:
+    return f"'{name}' of '{signature_key(entry)}'"
+
+
+def _variable(entry: FuncOp, name: str) -> str:
+    return f"the variable '{name}' after '{signature_key(entry)}'"
+
+
+def _results(reference: Reference, entry: FuncOp, inputs: Sequence[Array]) -> dict[str, Result]:
+    before = reference.variables
+    return _by_place(entry, reference.call(entry, inputs), reference.variables, before)
+
+
+def _by_place(
+    entry: FuncOp, outputs: Sequence[Array], after: Mapping[str, Array], before: Mapping[str, Array]
+) -> dict[str, Result]:
+    results = {_output(entry, name): Result(x) for name, x in zip(output_names(entry), outputs, strict=True)}
+    return results | {_variable(entry, name): Result(x, before.get(name)) for name, x in after.items()}
 
 
 def _inputs(entry: FuncOp, random: np.random.Generator, least: float, unknown_size: int) -> Iterator[Array]:
@@ -139,45 +190,3 @@ def _inputs(entry: FuncOp, random: np.random.Generator, least: float, unknown_si
             yield random.integers(0, 2, shape).astype(tensor.dtype.numpy)
         else:
             yield random.uniform(least, 1, shape).astype(tensor.dtype.numpy)
-
-
-def _by_mode(runner: Runner, compiled: Compilation) -> Runner:
-    """For a file whose one entry runs the signature that its first input picks."""
-    (main,) = compiled.entries
-
-    def run(entry: FuncOp, inputs: Sequence[Array]) -> Sequence[Array]:
-        number, mode = next(x for x in enumerate(modes_of(main)) if x[1].key == signature_key(entry))
-        arrays = list(_inputs(main, np.random.default_rng(0), 0, 1))
-        arrays[0][:] = number
-        for index, array in zip(mode.inputs.values(), inputs, strict=True):
-            arrays[index] = array
-        results = runner(main, arrays)
-        return [results[index] for index in mode.outputs.values()]
-
-    return run
-
-
-def _litert_runner(content: bytes, resolver: OpResolverType) -> Runner:
-    interpreter = cache(lambda: LiteRt(model_content=content, experimental_op_resolver_type=resolver))
-
-    def run(entry: FuncOp, inputs: Sequence[Array]) -> Sequence[Array]:
-        try:
-            return _invoke(interpreter(), entry, inputs)
-        except (RuntimeError, ValueError) as error:
-            raise LoweringError(f"LiteRT cannot run '{signature_key(entry)}': {error}") from None
-
-    return run
-
-
-def _invoke(interpreter: LiteRt, entry: FuncOp, inputs: Sequence[Array]) -> Sequence[Array]:
-    if (key := signature_key(entry)) in interpreter.get_signature_list():
-        results = interpreter.get_signature_runner(key)(**dict(zip(input_names(entry), inputs, strict=True)))
-        return [results[name] for name in output_names(entry)]
-    indices = [detail["index"] for detail in interpreter.get_input_details()]
-    for index, array in zip(indices, inputs, strict=True):
-        interpreter.resize_tensor_input(index, array.shape)
-    interpreter.allocate_tensors()
-    for index, array in zip(indices, inputs, strict=True):
-        interpreter.set_tensor(index, array)
-    interpreter.invoke()
-    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]

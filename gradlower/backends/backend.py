@@ -4,13 +4,34 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Protocol
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 
+from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_points
 from gradlower.passes.compilation import Compilation, Options, Pass
 from gradlower.passes.pipeline import PIPELINE
 from gradlower.passes.target import Target
+from gradlower.rules.library import Rules
+
+
+class Runner(Protocol):
+    """A program on a runtime. Calls build on each other."""
+
+    def call(self, entry: FuncOp, inputs: Sequence[Array]) -> list[Array]:
+        """Runs the signature that `entry` is in the source."""
+
+    @property
+    def variables(self) -> Mapping[str, Array]:
+        """Their values after the last call, by name."""
+
+
+class Reference(Runner, Protocol):
+    """A source on a runtime. Its variables can be read and assigned at any time."""
+
+    variables: Mapping[str, Array]
 
 
 class Backend(Target, ABC):
@@ -34,6 +55,19 @@ class Backend(Target, ABC):
     @abstractmethod
     def write(self, compilation: Compilation) -> bytes | bytearray:
         """The file that the runtime loads."""
+
+    @abstractmethod
+    def runners(self, compilation: Compilation) -> Mapping[str, Runner]:
+        """That file on each runtime that `--verify` tries, under a phrase such as "on TFLite Micro"."""
+
+    def source_runners(self, content: bytes) -> Sequence[Callable[[], Reference]]:
+        """What starts a source file on each of those runtimes, if they can run it as it is."""
+        return ()
+
+    @property
+    def generator(self) -> Rules:
+        """The rules for stateless random ops, where the target's numbers are not TensorFlow's."""
+        return Rules()
 
     def summary(self, compilation: Compilation) -> Iterator[str]:
         """Lines that tell the user how to run that file."""

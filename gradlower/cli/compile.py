@@ -81,9 +81,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="add get_weights and set_weights, and drop the signatures that save or restore files",
     )
-    parser.add_argument(
-        "--verify", action="store_true", help="run the result on LiteRT and compare it with the source"
-    )
+    parser.add_argument("--verify", action="store_true", help="run the result and compare it with the source")
     parser.add_argument(
         "--header", type=Path, metavar="FILE.h", help="also write the model as a C array, for --target micro"
     )
@@ -108,10 +106,10 @@ def execute(arguments: Namespace) -> None:
         compiled = backend.compile(module, arguments.signature, progress.counting(options))
         verdict = []
         if arguments.verify:
-            from gradlower.api.comparison import verified  # It loads LiteRT.
+            from gradlower.api.comparison import verified  # Only this flag needs it.
 
             progress.step = "verifying"
-            verdict = [verified(compiled, loaded, arguments.signature, options)]
+            verdict = verified(compiled, backend, loaded, arguments.signature)
         progress.step = "writing"
         advice = list(backend.summary(compiled))
         header = arguments.header and backend.header and backend.header(compiled, arguments.header.stem)

@@ -75,11 +75,11 @@ def test_every_order_is_equally_likely(kind):
 
 
 @pytest.mark.parametrize("function", [DRAWS["stateless"], SHUFFLES["stateful"]])
-def test_verify_knows_that_the_values_differ(function, tmp_path, capsys):
+def test_verify_compares_with_the_same_draws(function, tmp_path, capsys):
     module = tf.Module()
     module.draw = tf.function(
         function, [tf.TensorSpec([9, 5]), tf.TensorSpec([2], tf.int32)], autograph=False
     )
     tf.saved_model.save(module, str(tmp_path), module.draw)
     assert main(["compile", str(tmp_path), "-o", str(tmp_path / "draw.tflite"), "--verify"]) == 0
-    assert "draws its own random numbers" in capsys.readouterr().err
+    assert "verified: the largest difference from the interpreter" in capsys.readouterr().err

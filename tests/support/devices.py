@@ -9,9 +9,11 @@ from ai_edge_litert.cpu_options import CpuOptions
 from ai_edge_litert.options import Options
 from runtimes import interpreters
 
+from gradlower.backends.tflite.runner import bound_signature
+
 
 def on_interpreter(interpreter):
-    return lambda key, **inputs: interpreter.get_signature_runner(key)(**inputs)
+    return lambda key, **inputs: bound_signature(interpreter, key, inputs)()
 
 
 def on_compiled_model(content, threads):

@@ -7,22 +7,18 @@ import oldest
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime", reason="no wheel for this platform")
+from gradlower.backends.tflite import runner
+
+pytest.importorskip("tflite_micro.python.tflite_micro.runtime", reason="no wheel for this platform")
 
 
 def interpreter(content, arena_size=4 << 20):
-    if oldest.PYTHON:
-        return oldest.Remote().micro(content, arena_size)
-    return runtime.Interpreter.from_bytes(content, arena_size=arena_size)
+    return (oldest.Remote() if oldest.PYTHON else runner).micro(content, arena_size)
 
 
 def run(content, inputs, arena_size=4 << 20):
-    micro = interpreter(content, arena_size)
-    for index, array in enumerate(inputs):
-        micro.set_input(array, index)
-    micro.invoke()
     count = schema.Model.GetRootAs(content).Subgraphs(0).OutputsLength()
-    return [micro.get_output(index) for index in range(count)]
+    return runner.invoke_micro(interpreter(content, arena_size), dict(enumerate(inputs)), range(count))
 
 
 def measured_arena(micro, capfd):
@@ -43,9 +39,8 @@ class Device:
         return {name.removeprefix(prefix).lower(): n for name, n in named if name.startswith(prefix)}
 
     def __call__(self, key, **inputs):
-        self.micro.set_input(np.int32([self.constants[f"MODE_{key.upper()}"]]), 0)
-        for name, index in self._positions(f"{key.upper()}_IN_").items():
-            self.micro.set_input(inputs[name], index)
-        self.micro.invoke()
+        given = {index: inputs[name] for name, index in self._positions(f"{key.upper()}_IN_").items()}
+        mode = np.int32([self.constants[f"MODE_{key.upper()}"]])
         outputs = self._positions(f"{key.upper()}_OUT_")
-        return {name: self.micro.get_output(index) for name, index in outputs.items()}
+        results = runner.invoke_micro(self.micro, {0: mode} | given, list(outputs.values()))
+        return dict(zip(outputs, results, strict=True))

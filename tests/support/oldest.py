@@ -49,10 +49,11 @@ class Remote:
 
 
 class Runtimes:
-    def litert(self, content, resolver, **options):
-        from ai_edge_litert.interpreter import Interpreter, OpResolverType
+    """Only starts the interpreters, since gradlower is not installed there. Its runner drives them."""
 
-        resolver = OpResolverType[resolver]
+    def litert(self, content, resolver, **options):
+        from ai_edge_litert.interpreter import Interpreter
+
         return Interpreter(model_content=content, experimental_op_resolver_type=resolver, **options)
 
     def micro(self, content, arena_size):

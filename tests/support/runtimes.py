@@ -2,32 +2,18 @@
 
 import numpy as np
 import oldest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-RESOLVERS = {"xnnpack": OpResolverType.AUTO, "builtin": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES}
+from gradlower.backends.tflite.runner import RESOLVERS, litert
+from gradlower.backends.tflite.runner import invoke as invoke
+
 # A few roundings of each type, relative to the largest expected value.
 TOLERANCES = {"float16": 5e-3, "bfloat16": 4e-2, "float32": 2e-5, "complex64": 2e-5}
 
 
 def interpreters(content, **options):
     """One with XNNPACK and one without."""
-    if oldest.PYTHON:
-        return [oldest.Remote().litert(content, resolver.name, **options) for resolver in RESOLVERS.values()]
-    return [
-        Interpreter(model_content=content, experimental_op_resolver_type=resolver, **options)
-        for resolver in RESOLVERS.values()
-    ]
-
-
-def invoke(interpreter, inputs):
-    details = interpreter.get_input_details()
-    for detail, array in zip(details, inputs, strict=True):
-        interpreter.resize_tensor_input(detail["index"], array.shape, strict=True)
-    interpreter.allocate_tensors()
-    for detail, array in zip(details, inputs, strict=True):
-        interpreter.set_tensor(detail["index"], array)
-    interpreter.invoke()
-    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+    start = oldest.Remote().litert if oldest.PYTHON else litert
+    return [start(content, resolver, **options) for resolver in RESOLVERS.values()]
 
 
 def assert_close(got, expected, context="", each=False):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 
+from gradlower.backends.backend import Runner
 from gradlower.backends.tflite.arena import Costs, arena_bytes
 from gradlower.backends.tflite.c_header import c_header
 from gradlower.backends.tflite.limits import by_name
@@ -20,6 +22,7 @@ from gradlower.dialects.functions import reachable
 from gradlower.passes.compilation import Compilation, Pass
 from gradlower.passes.legality import check_legality
 from gradlower.passes.scheduling import order_for_memory
+from gradlower.rules.library import Rules
 
 PASSES_AFTER = {
     "drop-file-signatures": (Pass("check-inputs-allocatable", check_allocatable),),
@@ -43,6 +46,20 @@ class Micro(TfliteTarget):
     name = "micro"
     passes_after = PASSES_AFTER
     static_shapes = True
+
+    @property
+    def generator(self) -> Rules:
+        return self.tuning.where(lambda rule: "random" in rule.pattern.row.families)
+
+    def runners(self, compilation: Compilation) -> Mapping[str, Runner]:
+        from gradlower.backends.tflite.runner import MicroRunner, MicroStandIn  # It loads LiteRT.
+
+        (main,) = compilation.entries
+        if not find_spec("tflite_micro"):
+            label = "on the interpreter, which stands in for TFLite Micro as tflite-micro is not installed"
+            return {label: MicroStandIn(main, compilation.module)}
+        content = bytes(self.write(compilation))
+        return {"on TFLite Micro": MicroRunner(main, content, self._arena_bytes(compilation))}
 
     def summary(self, compilation: Compilation) -> Iterator[str]:
         yield from super().summary(compilation)

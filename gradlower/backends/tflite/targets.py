@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from importlib.resources import files
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.analysis.facts import Facts
-from gradlower.backends.backend import Backend
+from gradlower.backends.backend import Backend, Reference, Runner
 from gradlower.backends.tflite.limits import Limits, by_name, why_not_static
 from gradlower.backends.tflite.passes.legalizing import legalize_tfl
 from gradlower.dialects.locations import location_of
@@ -97,6 +97,17 @@ class TfliteTarget(Backend):
         from gradlower.backends.tflite.writer import write_tflite  # LiteRT's schema is slow to import.
 
         return write_tflite(compilation.module, compilation.entries)
+
+    def runners(self, compilation: Compilation) -> Mapping[str, Runner]:
+        from gradlower.backends.tflite.runner import RESOLVERS, LiteRtRunner  # It loads LiteRT.
+
+        content = bytes(self.write(compilation))
+        return {label: LiteRtRunner(content, resolver) for label, resolver in RESOLVERS.items()}
+
+    def source_runners(self, content: bytes) -> Sequence[Callable[[], Reference]]:
+        from gradlower.backends.tflite.runner import RESOLVERS, LiteRtRunner
+
+        return [partial(LiteRtRunner, content, resolver) for resolver in RESOLVERS.values()]
 
     def summary(self, compilation: Compilation) -> Iterator[str]:
         ops = target_ops(compilation.module)

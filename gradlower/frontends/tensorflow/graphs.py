@@ -59,7 +59,6 @@ class Signatures:
     interfaces: Mapping[str, Interface] = field(default_factory=dict)
     layers: Collection[str] = ()  # Their names, for errors.
     notices: list[str] = field(default_factory=list)  # What was guessed or left out.
-    _values: dict[str, Array] = field(default_factory=dict, init=False)
 
     def variables(self) -> dict[str, Any]:
         """By their stored names, in order of first use."""
@@ -69,15 +68,15 @@ class Signatures:
         names = distinct([self.names.get(key) or found[key].name.removesuffix(":0") for key in keys])
         return {name: found[key] for name, key in zip(names, keys, strict=True)}
 
-    def call(self, key: str, inputs: Sequence[Array]) -> list[Array]:
-        """Runs in TensorFlow. Calls build on each other, yet the caller's variables keep their values."""
+    def call(self, key: str, inputs: Sequence[Array], values: dict[str, Array]) -> list[Array]:
+        """Runs in TensorFlow from these values of the variables, and updates them, not the caller's own."""
         variables, function = self.variables(), self.functions[key]
         original = {name: variable.numpy() for name, variable in variables.items()}
         try:
-            for name, value in self._values.items():
+            for name, value in values.items():
                 variables[name].assign(value)
             results = function._call_flat(list(map(tf.constant, inputs)), function.captured_inputs)
-            self._values = {name: variable.numpy() for name, variable in variables.items()}
+            values.update({name: np.asarray(variable.numpy()) for name, variable in variables.items()})
             return [np.asarray(result) for _, result in _tensors_in(results)]
         except tf.errors.OpError as error:
             raise InputError(f"TensorFlow cannot run '{key}': {error.message}") from None

@@ -92,6 +92,7 @@ _RENAMED = {
 _HINTS = frozenset({"pot_scale_int16", "quantized_bias_type", "new_shape", "in_data_type", "out_data_type"})
 _RESULT_TYPE_OPTIONS = ("out_type", "output_type")
 _FAMILIES = {
+    "draw": "RANDOM_UNIFORM RANDOM_STANDARD_NORMAL MULTINOMIAL",
     # Each does the work of several `tf` ops, which nothing would fuse again. They need no raising for a type.
     "fused": "GELU HARD_SWISH L2_NORMALIZATION PRELU",
     "handle": "VAR_HANDLE",
