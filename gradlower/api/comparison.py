@@ -52,7 +52,8 @@ def verified(compiled: Compilation, backend: Backend, loaded: Loaded, signature:
     found: list[Difference] = []
     excused: dict[str, None] = {}
     for (label, runner), start in zip(backend.runners(compiled).items(), cycle(starts)):
-        comparison, random = _Comparison(loaded.module, entries, runner, start), np.random.default_rng(0)
+        comparison = _Comparison(loaded.module, entries, compiled.constants, runner, start)
+        random = np.random.default_rng(0)
         for least, unknown_size in _ROUNDS:
             for entry in entries:
                 with np.errstate(all="ignore"):
@@ -83,11 +84,17 @@ class _Comparison:
     """A runner and its reference. Both start each call from the same variables, so errors do not add up."""
 
     def __init__(
-        self, module: ModuleOp, entries: Sequence[FuncOp], runner: Runner, start: Callable[[], Reference]
+        self,
+        module: ModuleOp,
+        entries: Sequence[FuncOp],
+        constants: set[str],
+        runner: Runner,
+        start: Callable[[], Reference],
     ) -> None:
         self._module, self._runner, self._start, self._reference = module, runner, start, start()
         self._epsilon = epsilon_of(computing_ops(reachable(module, entries)))
         self._allowances: dict[str, Allowance] = defaultdict(partial(Allowance, self._epsilon))
+        self._constants = {name: x for name, x in self._reference.variables.items() if name in constants}
         self._is_first = True
         self.excused: dict[str, None] = {}  # The places that differ because of stateful random ops.
 
@@ -95,8 +102,8 @@ class _Comparison:
         before = self._reference.variables
         wanted = _results(self._reference, entry, inputs)
         outputs = self._runner.call(entry, inputs)
-        # A target may store a scalar with an axis, or in a narrower type. It stores no constant.
-        stored, variables = self._runner.variables, dict(self._reference.variables)
+        # A target may store a scalar with an axis, or in a narrower type.
+        stored, variables = {**self._constants, **self._runner.variables}, dict(self._reference.variables)
         stored = {k: stored[k].reshape(x.shape).astype(x.dtype) for k, x in variables.items() if k in stored}
         self._reference.variables = variables | stored
         got = _by_place(entry, outputs, stored, {})

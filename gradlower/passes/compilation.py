@@ -56,6 +56,7 @@ class Compilation:
         # What has been inferred in each function. No type can say which unknown sizes are equal.
         self.facts: dict[FuncOp, Facts] = {}
         self._size_serials = itertools.count()
+        self.constants: set[str] = set()  # The names of the variables that became constants.
         self.dropped: list[str] = []  # The keys of the signatures that used files.
         self.notices: dict[str, None] = {}  # What the target has to say about the rules that fired.
 

@@ -87,3 +87,8 @@ def test_adam_may_blow_up_the_zero_gradient_before_a_batch_norm(verify, target, 
     model.save(tmp_path / "model.keras")
     status, said = verify(tmp_path / "model.keras", target, "--batch-size", "8")
     assert status == 0 and "verified: the largest difference from TensorFlow" in said, said
+
+
+def test_a_variable_that_is_never_updated_fails(verify, saved):
+    status, said = verify(saved, "litert", rules="rule wrong: tf.AssignSubVariableOp(_, _) => []")
+    assert status == 1 and "in the variable 'w' after 'train'" in said, said

@@ -35,7 +35,7 @@ def lower_state(compilation: Compilation) -> None:
         entries += add_weights_io(module, entries)
     forward_values(module, entries)
     give_zeros(module, entries)
-    turn_into_constants(module, entries)
+    compilation.constants = turn_into_constants(module, entries)
     call_initializers_first(module, entries)
     compilation.drop_unreachable_functions()
 
