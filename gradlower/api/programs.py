@@ -20,7 +20,7 @@ from gradlower.frontends.loading import Loaded, load_source
 from gradlower.frontends.mlir.text import print_mlir
 from gradlower.interpreter import Interpreter
 from gradlower.passes import rewriting
-from gradlower.passes.compilation import Options
+from gradlower.passes.compilation import Compilation, Options
 from gradlower.rules.library import Rules, given_rules
 
 # A path, MLIR text, a .tflite file's bytes or a module. `object` is for TensorFlow's and Keras's own.
@@ -51,11 +51,11 @@ def lower(
     program: Program, *, rules: Rules | None = None, fast_math: bool = False, simplify: bool = False
 ) -> ModuleOp:
     """The program with its gradient, loss and optimiser ops replaced by arithmetic."""
-    module, options = load(program), Options(given_rules(rules), fast_math)
-    rewriting.lower_gradients(module, options)
+    compilation = Compilation(load(program), [], Options(given_rules(rules), fast_math))
+    rewriting.lower_gradients(compilation)
     if simplify:
-        rewriting.simplify(module, options)
-    return module
+        rewriting.simplify(compilation)
+    return compilation.module
 
 
 def compile(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -13,6 +13,7 @@ from gradlower.autodiff.program import differentiate
 from gradlower.backends import DEFAULT_TARGET, target_named
 from gradlower.passes import rewriting
 from gradlower.passes.compilation import Compilation, Options
+from gradlower.passes.target import Target
 from gradlower.rules.loading import load_rules
 
 
@@ -21,8 +22,10 @@ class _RulePass(ModulePass):
     patterns: tuple[str, ...] = ()  # Paths or texts of rules, which win over the built-in ones.
     fast_math: bool = False
 
-    def _options(self) -> Options:
-        return Options(load_rules(*self.patterns), self.fast_math)
+    def _compilation(self, module: ModuleOp, target: Target | None = None) -> Compilation:
+        return Compilation(
+            module, [], Options(load_rules(*self.patterns), self.fast_math, target or Target())
+        )
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class LowerGradientsPass(_RulePass):
     name = "lower-gradients"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewriting.lower_gradients(op, self._options())
+        rewriting.lower_gradients(self._compilation(op))
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class SimplifyPass(_RulePass):
     name = "tf-simplify"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewriting.simplify(op, self._options())
+        rewriting.simplify(self._compilation(op))
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,7 @@ class LegalizeTflPass(_RulePass):
     target: str = DEFAULT_TARGET
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        options = replace(self._options(), target=target_named(self.target))
-        Compilation(op, [], options).run([named_passes()[self.name]])
+        named_passes()[self.name].run(self._compilation(op, target_named(self.target)))
 
 
 @dataclass(frozen=True)

@@ -132,7 +132,7 @@ def _taped_loop(sweep: Sweep, op: TableOp, taped: Sequence[SSAValue]) -> Sequenc
     starts = [outer.zero(op)]
     limit: SSAValue | int = -1
     if taped and (ahead := trips_ahead(differentiator, outer, op)):
-        # LiteRT prepares a body that never runs too, and needs room for its one item.
+        # A runtime may prepare a body that never runs, and then needs room for its one item.
         (limit,) = outer.emit("tf.Maximum", [ahead, 1], [ahead.type], op)
     for value in taped:
         item = _as_item(value)

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from gradlower.dialects.functions import callees, functions_of, only_block
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import TableOp, op_name
+from gradlower.dialects.operation import in_family, op_name
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, LoweringError, note, plural
@@ -38,7 +38,7 @@ def inline_calls(module: ModuleOp, entries: Sequence[FuncOp]) -> None:
 
 
 def is_call(op: Operation) -> bool:
-    return isinstance(op, CallOp) or (isinstance(op, TableOp) and "call" in op.row.families)
+    return isinstance(op, CallOp) or (in_family(op, "call"))
 
 
 def copy_body(function: FuncOp, arguments: Sequence[SSAValue], before: Operation) -> list[SSAValue]:

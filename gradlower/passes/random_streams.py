@@ -11,7 +11,7 @@ from gradlower.analysis.variables import variables_of
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import I64
 from gradlower.dialects.functions import reachable
-from gradlower.dialects.operation import TableOp
+from gradlower.dialects.operation import TableOp, in_family
 from gradlower.dialects.state import ASSIGN, READ, distinct, handle_op, placed
 from gradlower.dialects.tensor import Tensor
 from gradlower.passes.compilation import Compilation
@@ -30,7 +30,7 @@ def keep_streams_in_variables(compilation: Compilation) -> None:
     to_stateless = Stage(rules.where(lambda rule: "stream" in rule.pattern.row.families))
     draws: list[TableOp] = []
     for function in (functions := reachable(module, entries)):
-        if any(isinstance(op, TableOp) and "stream" in op.row.families for op in function.body.ops):
+        if any(in_family(op, "stream") for op in function.body.ops):
             rewrite(function, to_stateless, compilation.settings)
         draws += (x for x in function.body.ops if isinstance(x, TableOp) and x.name == "tf._NextPhiloxState")
     taken = list(variables_of(functions)) if draws else []

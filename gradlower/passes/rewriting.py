@@ -7,7 +7,7 @@ from xdsl.dialects.func import FuncOp
 
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import TableOp
+from gradlower.dialects.operation import in_family
 from gradlower.errors import LoweringError
 from gradlower.passes.compilation import Compilation, Options
 from gradlower.rules.driver import Stage, reasons, rewrite
@@ -31,29 +31,28 @@ def apply_own_rules(module: ModuleOp, options: Options) -> None:
         rewrite(function, Stage(options.own_rules), options.settings)
 
 
-def lower_gradients(module: ModuleOp, options: Options) -> None:
+def lower_gradients(compilation: Compilation) -> None:
     """Replaces gradient, loss and optimiser ops with arithmetic. Forward ops stay."""
-    rules, settings = (
-        options.own_rules + builtin_rules("lower").where(is_for_training_op),
-        options.settings,
-    )
+    module, settings = compilation.module, compilation.options.settings
+    rules = compilation.options.own_rules + builtin_rules("lower").where(is_for_training_op)
     faults = [
         at_op(op, f"cannot lower '{op.name}' outside a function; put it in a func.func")
         for op in module.ops
-        if isinstance(op, TableOp) and "training" in op.row.families
+        if in_family(op, "training")
     ]
     for function in all_functions(module):
         facts = Facts()
         rewrite(function, Stage(rules), settings, facts)
         for op in function.walk():
-            if isinstance(op, TableOp) and "training" in op.row.families:
+            if in_family(op, "training"):
                 faults.append(at_op(op, f"cannot lower '{op.name}'", reasons(op, rules, settings, facts)))
     if faults:
         raise LoweringError(*faults)
 
 
-def simplify(module: ModuleOp, options: Options) -> None:
+def simplify(compilation: Compilation) -> None:
     """Folds constants, merges equal ops, drops dead ones and applies exact algebra."""
+    module, options = compilation.module, compilation.options
     stage = Stage(options.own_rules + builtin_rules("simplify"), simplifies=True)
     for function in all_functions(module):
         facts = Facts()
@@ -76,9 +75,9 @@ def lowering_stage(compilation: Compilation) -> Stage:
     own, target = compilation.options.own_rules, compilation.target
     return Stage(
         own.where(lambda rule: not rule.is_pair) + builtin_rules("simplify") + target.tuning,
-        fallback_rules(),
-        target.why_illegal,
-        own + target.conversions,
+        fallback=fallback_rules(),
+        is_illegal=target.why_illegal,
+        conversions=own + target.conversions,
         simplifies=True,
         refines_signature=True,
     )

@@ -63,7 +63,7 @@ class _Graph:
         ]
         self.sizes = {x: bytes_of(x) for x in (*function.args, *(x for op in self.ops for x in op.results))}
         self.made = [sum(self.sizes[x] for x in op.results) for op in self.ops]
-        # The tensors whose memory each op's turn may free, and the ops that use each of those.
+        # The tensors whose memory each op may free, and the ops that use each of those.
         self.held = [
             [x for x in dict.fromkeys(op.operands) if self.sizes[x] and x not in returned] for op in self.ops
         ]

@@ -30,9 +30,12 @@ def test_the_rest_works_without_the_back_end(tmp_path):
     shutil.copytree(PACKAGE, tmp_path / "gradlower", ignore=without)
     shutil.copytree(ROOT / "patterns", tmp_path / "gradlower" / "patterns", ignore=without)
     script = (
-        "import sys, gradlower; from gradlower.cli import main; assert gradlower.__file__.startswith(sys.argv[2]);"
-        "assert main(['opt', sys.argv[1], '--lower-control-flow', '--lower-state', '--lower-gradients']) == 0;"
-        "gradlower.grad(gradlower.lower(sys.argv[1])); assert main(['compile', sys.argv[1], '-o', 'x']) == 1;"
+        "import sys, gradlower; from gradlower.cli import main;"
+        "assert gradlower.__file__.startswith(sys.argv[2]);"
+        "passes = ['--lower-control-flow', '--lower-state', '--lower-gradients'];"
+        "assert main(['opt', sys.argv[1], *passes]) == 0;"
+        "gradlower.grad(gradlower.lower(sys.argv[1]));"
+        "assert main(['compile', sys.argv[1], '-o', 'x']) == 1;"
         "assert 'ai_edge_litert' not in sys.modules"
     )
     done = subprocess.run(

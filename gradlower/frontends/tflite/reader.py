@@ -150,7 +150,7 @@ class _SubgraphReader:
         self._block = Block()
         # Some tools mark only the inputs' unknown sizes, and leave the stand-in 1 on all that follows.
         resizable = {i for i, tensor in enumerate(self._tensors) if -1 in listed(tensor.shapeSignature)}
-        self._doubts_ones = bool(resizable) and resizable <= set(self._inputs)
+        self._ones_may_be_unknown = bool(resizable) and resizable <= set(self._inputs)
 
     def function(self, signature: Any = None) -> FuncOp:
         with _about(f"an input of '{self._name}'"):
@@ -237,7 +237,7 @@ class _SubgraphReader:
 
     def _result_type(self, index: int) -> Attribute:
         declared = declared_type(self._tensor(index))
-        if self._doubts_ones and declared.shape and declared.dtype.kind != "handle":
+        if self._ones_may_be_unknown and declared.shape and declared.dtype.kind != "handle":
             return replace(declared, shape=tuple(Size.fresh() if n == 1 else n for n in declared.shape)).type
         return declared.type
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,7 +12,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 
 from gradlower.analysis.facts import Facts
-from gradlower.analysis.layouts import Layout, joined, layout_of
+from gradlower.analysis.layouts import Layout, joined
 from gradlower.dialects import row_named
 from gradlower.dialects.functions import functions_of
 from gradlower.dialects.operation import TableOp, effect_of, has_side_effects
@@ -103,9 +103,6 @@ class Blocks:
     def bundled(self, values: Sequence[SSAValue]) -> SSAValue:
         return self.op("tf._Tuple", *(self.call("in_rows", value)[0] for value in values))
 
-    def layout_of(self, bundle: SSAValue) -> Layout:
-        return layout_of(bundle, self.facts)
-
     def joined(self, *layouts: Layout) -> Layout:
         """The layout in which values from inner blocks reach this one."""
         visible = {scope.block for scope in self.scopes}
@@ -118,8 +115,7 @@ class Blocks:
         builder = self.builder()
         bundle = assembled(builder, layout, list(tensors), 0)
         assert isinstance(bundle, OpResult)
-        values = list(bundle.op.operands)
-        return self.append(builder, values)
+        return self.append(builder, bundle.op.operands)
 
     # Outlining
 
@@ -152,9 +148,7 @@ class Blocks:
             returning.operands = [*returning.operands, *captured]
         arguments = {value: block.insert_arg(value.type, len(block.args)) for value in captured}
         for value, argument in arguments.items():
-            self.facts[argument] = Tensor(
-                self.facts[value].dtype, self.facts[value].shape, holds=self.facts[value].holds
-            )
+            self.facts[argument] = replace(self.facts[value], value=None)
         _substitute(block, arguments)
         name = distinct([*functions_of(self._module), name])[-1]
         types = block.arg_types, returning.operand_types

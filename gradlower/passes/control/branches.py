@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from xdsl.ir import SSAValue
 
-from gradlower.analysis.layouts import stored_tensors
+from gradlower.analysis.layouts import layout_of, stored_tensors
 from gradlower.dialects.sizes import IllTyped
 from gradlower.passes.control.blocks import Blocks
 
@@ -23,7 +23,7 @@ def lower_if(blocks: Blocks, condition: SSAValue, then: Branch, otherwise: Branc
     for scope, branch in zip(scopes, (then, otherwise), strict=True):
         with blocks.inside(scope):
             bundles.append(blocks.bundled(branch()))
-            layouts.append(blocks.layout_of(bundles[-1]))
+            layouts.append(layout_of(bundles[-1], blocks.facts))
     layout, captures = blocks.joined(*layouts), dict[SSAValue, None]()
     for scope, bundle in zip(scopes, bundles, strict=True):
         with blocks.inside(scope):

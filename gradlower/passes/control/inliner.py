@@ -14,7 +14,7 @@ from gradlower.analysis.variables import variable_of
 from gradlower.dialects.dtypes import VARIANT
 from gradlower.dialects.functions import callees, returned
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import TableOp, effect_of, op_name
+from gradlower.dialects.operation import TableOp, effect_of, in_family, op_name
 from gradlower.dialects.sizes import IllTyped, Unknown
 from gradlower.dialects.state import READ
 from gradlower.dialects.table import Effect
@@ -31,17 +31,17 @@ _ANY_VARIANT = Tensor(VARIANT, ()).type  # What a list declares of its items mus
 
 
 def needs_lowering(op: Operation) -> bool:
-    return isinstance(op, TableOp) and ("control" in op.row.families or _is_variant_op(op))
+    return in_family(op, "control") or _is_variant_op(op)
 
 
 def _is_variant_op(op: Operation) -> bool:
     if op.name in ("tf.ZerosLike", "tf.AddN"):
         return Tensor.of_type(op.results[0].type).dtype is VARIANT
-    return isinstance(op, TableOp) and "variant" in op.row.families
+    return in_family(op, "variant")
 
 
 def is_aggregate(value: SSAValue) -> bool:
-    return isinstance(value.owner, TableOp) and "aggregate" in value.owner.row.families
+    return in_family(value.owner, "aggregate")
 
 
 class Inliner:
@@ -80,7 +80,7 @@ class Inliner:
             return operands
         if _is_variant_op(op):
             return self._variant_op(op, operands, side)
-        if isinstance(op, TableOp) and "control" in op.row.families:
+        if in_family(op, "control"):
             return self._control_op(op, operands)
         if any(map(is_aggregate, operands)):
             raise Declined(

@@ -9,18 +9,8 @@ from typing import TypeAlias
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from gradlower.analysis.layouts import (
-    LENGTH,
-    ROWS,
-    Capacity,
-    Layout,
-    Path,
-    Stored,
-    Uniform,
-    leaves_of,
-    storage,
-    stored_tensors,
-)
+from gradlower.analysis import layouts
+from gradlower.analysis.layouts import LENGTH, ROWS, Capacity, Layout, Path, Stored, Uniform, layout_of
 from gradlower.analysis.slices import backward_slice, loop_slice, passed_through
 from gradlower.analysis.trip_counts import Counter, TripCount, counter_of, trip_count
 from gradlower.analysis.variables import may_assign
@@ -38,6 +28,7 @@ _MAX_NESTING = 32  # Of aggregates in a layout. Nothing else can keep one from i
 _NO_BOUND = (
     "the length of a list has no bound; give the loop `maximum_iterations`, or the TensorArray a fixed `size`"
 )
+_NO_FIXED_POINT = "what it carries keeps growing or changing in structure; carry tensors of one type"
 
 Values: TypeAlias = Sequence[SSAValue]
 # Copies ops into the block at hand, and adds their results to the values given.
@@ -126,35 +117,36 @@ class Loop:
     # Loops that stay
 
     def _rolled(self, initial: Values) -> Values:
-        """Widens the layout of the loop-carried values until the body's results fit it."""
+        """Widens the layout of the loop-carried values until the body's results fit it: a fixed point."""
         blocks = self._blocks
         bundle = blocks.bundled(initial)
-        entry = blocks.layout_of(bundle)
+        entry = layout_of(bundle, self._facts)
         layout = blocks.joined(entry, self._first_guess(entry, initial))
-        op_count, has_grown, limits = blocks.op_count, False, dict[Path, Dim]()
+        op_count, has_grown = blocks.op_count, False
+        limits: dict[Path, Dim] = {}  # What the program allows the lists whose capacity has been fixed here.
         while True:
             blocks.op_count, counters = op_count, self._counters
             iteration = self._iteration(layout)
-            self._counters = self._counters_in(iteration, layout, entry)
-            # Counters that count alike are one value, whichever ops advance them.
-            alike = {path: replace(_stored(layout, path), identity=x) for path, x in self._counters.items()}
-            wider = blocks.joined(layout, iteration.layout | alike)
+            wider = self._widened(layout, iteration, entry)
             growth = _growth(layout, wider)
-            is_steady = counters == self._counters and all(
-                path in growth or layout.get(path) == x for path, x in wider.items()
-            )
-            if is_steady and not growth:
+            changed = {path for path, leaf in wider.items() if layout.get(path) != leaf}
+            types_are_stable = counters == self._counters and changed <= growth.keys()
+            if types_are_stable and not growth:
                 return self._emit(iteration, bundle, layout, limits)
             iteration.discard()
-            if max(map(len, wider), default=0) > _MAX_NESTING or (limits and is_steady):
-                raise Unknown(
-                    "what it carries keeps growing or changing in structure; carry tensors of one type"
-                )
-            # A write at an index grows a list once. Pushes grow it in every iteration.
-            if is_steady and has_grown:
+            if max(map(len, wider), default=0) > _MAX_NESTING or (limits and types_are_stable):
+                raise Unknown(_NO_FIXED_POINT)
+            # A write at an index grows a list once. A list that grows twice is pushed to in every iteration.
+            if types_are_stable and has_grown:
                 limits = {path: capacity.limit for path, capacity in growth.items()}
                 wider |= _with_room(growth, layout, entry, iteration.trips)
             layout, has_grown = wider, bool(growth)
+
+    def _widened(self, layout: Layout, iteration: _Iteration, entry: Layout) -> Layout:
+        """Joins the body's results in. Counters that count alike are one value, whatever advances them."""
+        self._counters = self._counters_in(iteration, layout, entry)
+        alike = {path: replace(_stored(layout, path), identity=x) for path, x in self._counters.items()}
+        return self._blocks.joined(layout, iteration.layout | alike)
 
     def _first_guess(self, entry: Layout, initial: Values) -> Layout:
         """Assumes that floats and counters vary and that an empty list grows, which saves a round or two."""
@@ -186,7 +178,7 @@ class Loop:
         return counter
 
     def _iteration(self, layout: Layout) -> _Iteration:
-        blocks, tensors = self._blocks, stored_tensors(layout)
+        blocks, tensors = self._blocks, layouts.stored_tensors(layout)
         cond, body = (blocks.new_scope(list(tensors.values())) for _ in range(2))
         body.hoisted = self._hoisted
         with blocks.inside(cond):
@@ -197,16 +189,16 @@ class Loop:
                 self._facts.upper_bounds[argument] = highest
         with blocks.inside(body):
             results = blocks.bundled(self._run(self._body, blocks.loaded(layout, body.block.args)))
-            return _Iteration(cond, condition, trips, body, results, blocks.layout_of(results))
+            return _Iteration(cond, condition, trips, body, results, layout_of(results, self._facts))
 
     def _counters_among(self, paths: Mapping[Path, object], values: Values) -> dict[SSAValue, Counter]:
         pairs = zip(paths, values, strict=False)
         return {value: self._counters[path] for path, value in pairs if path in self._counters}
 
     def _counters_in(self, iteration: _Iteration, layout: Layout, entry: Layout) -> dict[Path, Counter]:
-        results, counters = dict(leaves_of(iteration.results)), {}
-        arguments = dict(zip(stored_tensors(layout), iteration.body.block.args, strict=True))
-        for path, first in storage(layout).items():
+        results, counters = dict(layouts.leaves_of(iteration.results)), {}
+        arguments = dict(zip(layouts.stored_tensors(layout), iteration.body.block.args, strict=True))
+        for path, first in layouts.storage(layout).items():
             if isinstance(start := entry.get(path), Uniform) and path in results and ROWS not in path:
                 counters[path] = counter_of(start.tensor.number, arguments[first], results[path], self._facts)
         return {path: counter for path, counter in counters.items() if counter}
@@ -217,7 +209,7 @@ class Loop:
         blocks, cond, body = self._blocks, iteration.cond, iteration.body
         with blocks.inside(body):
             following = blocks.stored(iteration.results, layout)
-        operands, tensors = blocks.stored(initial, layout), stored_tensors(layout)
+        operands, tensors = blocks.stored(initial, layout), layouts.stored_tensors(layout)
         captured = list(
             dict.fromkeys([*blocks.close(cond, [iteration.condition]), *blocks.close(body, following)])
         )

@@ -6,7 +6,7 @@ from xdsl.dialects.func import FuncOp
 
 from gradlower.analysis.variables import variable_of, variables_of
 from gradlower.dialects.functions import reachable
-from gradlower.dialects.operation import TableOp
+from gradlower.dialects.operation import in_family
 from gradlower.passes.compilation import Compilation
 from gradlower.passes.state.constants import turn_into_constants
 from gradlower.passes.state.forwarding import forward_values
@@ -28,7 +28,7 @@ def lower_state(compilation: Compilation) -> None:
     to_reads_and_assignments = Stage(rules.where(lambda rule: "variable" in rule.pattern.row.families))
     for function in reachable(module, entries):
         _use_handles_directly(function)
-        if any(isinstance(op, TableOp) and "variable" in op.row.families for op in function.body.ops):
+        if any(in_family(op, "variable") for op in function.body.ops):
             rewrite(function, to_reads_and_assignments, options.settings)
         drop_dead_ops(function.body.block)
     if options.weights_io:

@@ -112,12 +112,8 @@ def _idle(compilation: Compilation, entry: FuncOp) -> FuncOp:
     builder = Builder(Facts(), entry.location)
     zero = {builder.facts[argument].dtype: argument for argument in idle.args}  # The last of each type.
     outputs = map(Tensor.of_type, entry.function_type.outputs)
-    _finish(
-        idle,
-        builder,
-        [builder.op("tf.BroadcastTo", zero[x.dtype], list(x.dims)) for x in outputs],
-        compilation,
-    )
+    zeros = [builder.op("tf.BroadcastTo", zero[x.dtype], list(x.dims)) for x in outputs]
+    _finish(idle, builder, zeros, compilation)
     return idle
 
 
