@@ -164,7 +164,9 @@ class Builder:
         """A size as read from a tensor's shape, or else computed from sizes that can be."""
         if witness := self._witness(size):
             value, axis = witness
-            return self.op("tf.StridedSlice", self.op("tf.Shape", value), [axis], [axis + 1], [1])
+            sizes = self.op("tf.Shape", value)
+            is_vector = self.facts[value].rank == 1
+            return sizes if is_vector else self.op("tf.StridedSlice", sizes, [axis], [axis + 1], [1])
         if (formula := size.atoms[0].formula) is None:
             raise Unknown("a size is not known until run time")
         name, *operands = formula

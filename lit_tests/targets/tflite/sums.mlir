@@ -9,8 +9,8 @@ func.func @by_axes(%x: tensor<8x32x32x3xf32>) -> tensor<3xf32> {
 }
 
 // CHECK-LABEL: @prime_length
-// CHECK:         "tfl.pad"{{.*}} -> tensor<1x4100x3xf32>
-// CHECK:         "tfl.sum"{{.*}}(tensor<1x5x820x3xf32>
+// CHECK:         "tfl.pad"{{.*}} -> tensor<4100x3xf32>
+// CHECK:         "tfl.sum"{{.*}}(tensor<5x820x3xf32>
 func.func @prime_length(%x: tensor<4099x3xf32>) -> tensor<3xf32> {
   %0 = "tf.BiasAddGrad"(%x) : (tensor<4099x3xf32>) -> tensor<3xf32>
   return %0 : tensor<3xf32>

@@ -98,7 +98,7 @@ def test_known_lengths(name):
 @pytest.mark.parametrize("name", CASES)
 def test_unknown_lengths(name):
     for runtime in interpreters(gradlower.compile(program(CASES[name], 1000, PRIME))):
-        for length in (1023, PRIME, 1024, 4096):
+        for length in (1023, PRIME, 1024, 4096, 4097):
             check(lambda inputs, runtime=runtime: invoke(runtime, inputs), CASES[name], length)
 
 
@@ -118,3 +118,38 @@ def test_a_short_sum_stays_one_op(name, length):
     codes = [model.operatorCodes[op.opcodeIndex].builtinCode for op in on_floats]
     adding = [getattr(schema.BuiltinOperator, builtin) for builtin in ("SUM", "MEAN", "BATCH_MATMUL", "ADD")]
     assert sum(code in adding for code in codes) == 1
+
+
+def reductions(name, rank, *keep_dims):
+    """One reduction after another, each along axes that are an input."""
+    types = [f"tensor<{'?x' * rank}f32>", *["tensor<*xf32>"] * len(keep_dims)]
+    axes = "".join(f", %axes{i}: tensor<?xi32>" for i in range(len(keep_dims)))
+    ops = "\n".join(
+        f'%x{i + 1} = "tf.{name}"(%x{i}, %axes{i}) <{{keep_dims = {str(keep).lower()}}}>'
+        f" : ({types[i]}, tensor<?xi32>) -> {types[i + 1]}"
+        for i, keep in enumerate(keep_dims)
+    )
+    return f"""func.func @f(%x0: {types[0]}{axes}) -> {types[-1]} {{
+        {ops}
+        return %x{len(keep_dims)} : {types[-1]}
+    }}"""
+
+
+@pytest.mark.parametrize(("name", "keep_dims"), [("Sum", False), ("Mean", True)])
+def test_axes_that_are_computed(name, keep_dims):
+    x = tenths(2, PRIME, 3) * np.float32([1, 2, 3]) * np.float32([[[1]], [[4]]])
+    for runtime in interpreters(gradlower.compile(reductions(name, 3, keep_dims))):
+        for axes in ([1], [-2, 0], [2], [0, 1, 2], []):
+            expected = getattr(np, name.lower())(x, tuple(axes), float, keepdims=keep_dims)
+            (result,) = invoke(runtime, [x, np.int32(axes)])
+            np.testing.assert_allclose(result, expected.astype(np.float32), 1e-4, strict=True)
+        with pytest.raises(RuntimeError):
+            invoke(runtime, [x, np.int32([3])])
+
+
+def test_a_rank_that_is_computed():
+    x = tenths(2, PRIME)
+    for runtime in interpreters(gradlower.compile(reductions("Sum", 2, False, False))):
+        for first, second in (([0], [-1]), ([0, 1], [])):
+            (result,) = invoke(runtime, [x, np.int32(first), np.int32(second)])
+            np.testing.assert_allclose(result, np.float32(PRIME / 5), 1e-4, strict=True)
