@@ -15,3 +15,12 @@ func.func @prime_length(%x: tensor<4099x3xf32>) -> tensor<3xf32> {
   %0 = "tf.BiasAddGrad"(%x) : (tensor<4099x3xf32>) -> tensor<3xf32>
   return %0 : tensor<3xf32>
 }
+
+// CHECK-LABEL: @unknown_length
+// CHECK:         "tfl.sum"{{.*}}(tensor<?x?x?x3xf32>
+// CHECK:         "tfl.sum"{{.*}}(tensor<?x?x3xf32>
+// CHECK:         "tfl.sum"{{.*}} -> tensor<3xf32>
+func.func @unknown_length(%x: tensor<?x3xf32>) -> tensor<3xf32> {
+  %0 = "tf.BiasAddGrad"(%x) : (tensor<?x3xf32>) -> tensor<3xf32>
+  return %0 : tensor<3xf32>
+}

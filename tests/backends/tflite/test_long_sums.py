@@ -120,6 +120,20 @@ def test_a_short_sum_stays_one_op(name, length):
     assert sum(code in adding for code in codes) == 1
 
 
+@pytest.mark.parametrize("name", ["sum", "product", "wide product"])
+def test_blocks_of_unknown_size_make_no_tensor_dynamic(name):
+    inputs = CASES[name](32)[1].inputs
+    content = gradlower.compile(program(CASES[name], 1, 2))
+    _, runtime = interpreters(content)
+    own = schema.Model.GetRootAs(content).Subgraphs(0).TensorsLength()  # The kernels add scratch tensors.
+    for detail, array in zip(runtime.get_input_details(), inputs, strict=True):
+        runtime.resize_tensor_input(detail["index"], array.shape)
+    runtime.allocate_tensors()
+    planned = [detail["shape"].tolist() for detail in runtime.get_tensor_details()[:own]]
+    invoke(runtime, inputs)
+    assert [detail["shape"].tolist() for detail in runtime.get_tensor_details()[:own]] == planned
+
+
 def reductions(name, rank, *keep_dims):
     """One reduction after another, each along axes that are an input."""
     types = [f"tensor<{'?x' * rank}f32>", *["tensor<*xf32>"] * len(keep_dims)]
