@@ -44,7 +44,9 @@ def reachable(module: ModuleOp, entries: Sequence[FuncOp]) -> list[FuncOp]:
     found = dict.fromkeys(entries)
     pending = list(entries)
     for function in pending:
-        for name in (name for op in function.walk() for name in callees(op)):
+        ops = (op for block in function.body.blocks for op in block.ops)
+        nested = (x for op in ops for x in (op.walk() if op.regions else [op]))  # `walk` is slow.
+        for name in (name for op in nested for name in callees(op)):
             if (callee := functions.get(name)) and callee not in found:
                 found[callee] = None
                 pending.append(callee)

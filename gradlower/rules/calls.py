@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from gradlower.rules.builder import VALUE_TYPES, Builder
 
+_SEQUENCES = (tuple, list, range)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -27,7 +28,9 @@ def context_free(function: _Function) -> _Function:
 
 def as_lists(value: Any) -> Any:
     """Rules know one kind of sequence."""
-    return [as_lists(item) for item in value] if type(value) in (tuple, list, range) else value
+    if type(value) not in _SEQUENCES:
+        return value
+    return [as_lists(item) if type(item) in _SEQUENCES else item for item in value]
 
 
 class Helper:

@@ -95,6 +95,16 @@ def drop_dead_ops(block: Block, facts: Facts | None = None) -> None:
         _remove(op, facts)
 
 
+def _identity(op: TableOp, operands: Sequence[SSAValue], results: Sequence[Tensor]) -> Hashable:
+    """A key that is equal for ops that compute the same."""
+    if "constant" in op.row.families:
+        constant = results[0]
+        value: Any = op.properties["value"]
+        return op.row, constant.dtype, constant.shape, value if constant.value is None else value.data.data
+    ordered = frozenset(operands) if "commutative" in op.row.families else operands
+    return op.row, ordered, *op.attrs.values(), *[tensor.dtype for tensor in results]
+
+
 class Walk:
     def __init__(self, stage: Stage, settings: Settings, facts: Facts) -> None:
         self._stage, self._settings, self._facts = stage, settings, facts
@@ -139,19 +149,21 @@ class Walk:
             tensors = facts.infer(op)
         except IllTyped as error:
             raise InputError(at_op(op, f"'{op.name}' {error}")) from None
-        for result in op.results:
-            self._refine_type(result)
+        results = facts.of(op.results)
+        for value, tensor in zip(op.results, results, strict=True):
+            if tensor.type is not value.type and not self._is_pinned(value):
+                set_type(value, tensor.type)
         if op.name == "tf.Cast" and self._is_bridge(op):
             return None
         operands = tuple(op.operands)
-        key = self._identity(op, operands) if stage.simplifies and op.row.effect is Effect.NONE else None
-        if key and (replacement := self._merged(op, key) or self._folded(op)):
+        key = _identity(op, operands, results) if stage.simplifies and op.row.effect is Effect.NONE else None
+        if key and (replacement := self._merged(op, key) or self._folded(op, results)):
             return replacement
         if replacement := self._fired(op, operands, tensors):
             return replacement
         if key:
             self._equal_ops[key] = op
-            if op.name == stage.constant and (content := facts[op.results[0]].content):
+            if op.name == stage.constant and (content := results[0].content):
                 self._constants[content] = op
         return None
 
@@ -178,27 +190,17 @@ class Walk:
                 return replacement
         return None
 
-    def _identity(self, op: TableOp, operands: Sequence[SSAValue]) -> Hashable:
-        if "constant" in op.row.families:
-            constant = self._facts[op.results[0]]
-            value: Any = op.properties["value"]
-            content = value if constant.value is None else value.data.data
-            return op.row, constant.dtype, constant.shape, content
-        ordered = frozenset(operands) if "commutative" in op.row.families else operands
-        return op.row, ordered, *op.attrs.values(), *[self._facts[result].dtype for result in op.results]
-
     def _merged(self, op: TableOp, key: Hashable) -> Replacement | None:
         twin = self._equal_ops.get(key)
         if twin is None or twin.parent is None:
             return None
         return Replacement(Builder(self._facts, op.location), list(twin.results))
 
-    def _folded(self, op: TableOp) -> Replacement | None:
-        tensors = [tensor for result in op.results if (tensor := self._facts[result]).constant is not None]
-        if not tensors or len(tensors) < len(op.results) or "constant" in op.row.families:
+    def _folded(self, op: TableOp, results: Sequence[Tensor]) -> Replacement | None:
+        if "constant" in op.row.families or not results or any(x.constant is None for x in results):
             return None
         builder = Builder(self._facts, op.location)
-        return Replacement(builder, [builder.constant(tensor) for tensor in tensors])
+        return Replacement(builder, [builder.constant(tensor) for tensor in results])
 
     def _account(self, op: TableOp, rule: Rule, replacement: Replacement) -> None:
         history = (*self._history.pop(op, ()), rule)
@@ -240,10 +242,6 @@ class Walk:
         following = op.next_op
         (_remove if self._stage.keeps_dead_ops else erase)(op, facts)
         return inserted[0] if inserted else following
-
-    def _refine_type(self, value: SSAValue) -> None:
-        if (type := self._facts[value].type) is not value.type and not self._is_pinned(value):
-            set_type(value, type)
 
     def _is_pinned(self, value: SSAValue) -> bool:
         """Whether a user that gradlower does not own relies on the exact type."""

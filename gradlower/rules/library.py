@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from itertools import pairwise
@@ -70,11 +70,12 @@ class _BuiltinFile(_File):
 
     def find_function(self, name: str) -> Function | None:
         """A `fn` of this file, or else of the nearest lib/ in a folder that holds this file."""
-        scopes = [
-            self.functions,
-            *(_functions_under(f"{x}/lib/") for x in PurePosixPath(self.source.name).parents),
-        ]
-        return next((scope[name] for scope in scopes if name in scope), None)
+        return self.functions.get(name) or self._shared.get(name)
+
+    @cached_property
+    def _shared(self) -> dict[str, Function]:
+        folders = reversed(PurePosixPath(self.source.name).parents)
+        return {name: x for folder in folders for name, x in _functions_under(f"{folder}/lib/").items()}
 
     def sections_about(self, row: Row) -> Sequence[_Section]:
         words = self._by_head_word.keys() & {row.name, *row.families}
