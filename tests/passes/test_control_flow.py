@@ -9,6 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from control_programs import DIFFERENTIABLE, FORWARD_ONLY, growing_tensor, layer, repeat, with_gradients
 from oracle import exported
 from runtimes import assert_close, interpreters, invoke
+from tflite_files import op_names
 
 import gradlower
 from gradlower.backends.tflite.passes import partial_unrolling
@@ -204,10 +205,10 @@ def test_a_loop_that_unrolls_and_its_gradient_that_does_not(monkeypatch):
         exported(step, *arguments),
         tf.function(step, autograph=False)(*map(tf.constant, arguments)),
     )
-    for most_ops in (0, 20):
+    for most_ops, loops_left in [(0, 2), (15, 1)]:
         monkeypatch.setattr(loops, "MAX_UNROLLED_OPS", most_ops)
         check(content := gradlower.compile(text), [(arguments, expected)])
-        assert "WHILE" in ops_of(content)
+        assert op_names(content).count("WHILE") == loops_left
 
 
 @pytest.mark.parametrize(("steps", "most_ops"), [(1000, 6000), (60, 100)])

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
+from devices import past_shape_guards
 from runtimes import assert_close, interpreters, invoke
 from tflite_files import Model, op_names
 
@@ -123,7 +124,7 @@ def test_fused_kernel_stays_and_passes_its_sizes_on():
     y = model.op("GELU", [model.input([-1, 3])], [model.tensor([], hasRank=False)], schema.GeluOptionsT())
     model.op("RANK", [y], [model.tensor([], "int32")])
     model.graph.outputs.append(y)
-    assert sorted(op_names(gradlower.compile(model.bytes()))) == ["GELU", "RESHAPE"]
+    assert sorted(past_shape_guards(op_names(gradlower.compile(model.bytes())))) == ["GELU", "RESHAPE"]
 
 
 def test_builtin_that_the_target_would_not_take_back_stays():

@@ -55,5 +55,9 @@ def builtins_in(content, key):
     (index,) = [s.subgraphIndex for s in model.signatureDefs if s.signatureKey.decode() == key]
     operators = model.subgraphs[index].operators or []
     ops = [names[model.operatorCodes[op.opcodeIndex].builtinCode] for op in operators]
+    return past_shape_guards(ops)
+
+
+def past_shape_guards(ops):
     ends = [at + 2 for at in range(len(ops)) if ops[at : at + 2] == ["FILL", "CONCATENATION"]]
     return ["CALL_ONCE"] * ("CALL_ONCE" in ops) + ops[ends[-1] :] if ends else ops
