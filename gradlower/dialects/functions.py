@@ -99,10 +99,13 @@ def only_block(function: FuncOp) -> Block:
     return function.body.block
 
 
+def terminator(function: FuncOp) -> Operation:
+    assert function.body.block.last_op
+    return function.body.block.last_op
+
+
 def returned(function: FuncOp) -> Sequence[SSAValue]:
-    returning = function.get_return_op()
-    assert returning
-    return returning.operands
+    return terminator(function).operands
 
 
 def _only(functions: Sequence[FuncOp]) -> FuncOp:

@@ -10,7 +10,7 @@ from gradlower.analysis.facts import Facts
 from gradlower.analysis.variables import variables_of
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import I64
-from gradlower.dialects.functions import reachable
+from gradlower.dialects.functions import reachable, terminator
 from gradlower.dialects.operation import TableOp, in_family
 from gradlower.dialects.state import ASSIGN, READ, distinct, handle_op, placed
 from gradlower.dialects.tensor import Tensor
@@ -59,8 +59,7 @@ def _read_and_advance(draw: TableOp, name: str) -> None:
 
 
 def _seed_at_random(initializer: FuncOp, name: str, stream: int) -> None:
-    returned = initializer.get_return_op()
-    assert returned
+    returned = terminator(initializer)
     builder, handle = _handle(name, returned)
     state = builder.op("tf._FreshSeed", stream=stream)
     builder.emit(row_named(ASSIGN), [handle, state], {})

@@ -227,3 +227,11 @@ def _literal(array: Array, dtype: DType) -> Tensor:
     if (dtype.kind == "int" or dtype is BOOL) and not np.array_equal(typed, array):
         raise IllTyped(f"cannot take {array.tolist()} as a tensor of {dtype}")
     return constant_of_bytes(dtype, typed.shape, typed.tobytes())
+
+
+def inserted(before: Operation, name: str, *operands: object, **attributes: object) -> SSAValue:
+    """Puts one new op in front of another, and gives its result. Only declared types are known to it."""
+    builder = Builder(Facts(), before.location)
+    result = builder.op(name, *operands, **attributes)
+    builder.insert_before(before, [result])
+    return result

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from gradlower.analysis.facts import Facts
 from gradlower.analysis.slices import backward_slice, loop_slice
-from gradlower.dialects.functions import callees
+from gradlower.dialects.functions import callees, terminator
 from gradlower.dialects.operation import TableOp, create_op, has_side_effects
 
 
@@ -44,8 +44,7 @@ def _narrow(
     functions: Mapping[str, FuncOp],
     facts: Facts,
 ) -> None:
-    returning = function.get_return_op()
-    assert returning
+    returning = terminator(function)
     returning.operands = [returning.operands[index] for index in results]
     prune(function, functions, facts)
     for argument in [x for x in function.args if x.index not in arguments]:

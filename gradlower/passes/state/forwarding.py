@@ -11,13 +11,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from gradlower.analysis.facts import Facts
 from gradlower.analysis.variables import variable_of, variables_of
 from gradlower.dialects.functions import callees, functions_of, reachable
 from gradlower.dialects.operation import set_type
 from gradlower.dialects.state import ASSIGN, READ
 from gradlower.dialects.tensor import Tensor
-from gradlower.rules.builder import Builder
+from gradlower.rules.builder import inserted
 from gradlower.rules.driver import drop_dead_ops
 
 
@@ -59,9 +58,4 @@ def _forward(module: ModuleOp, function: FuncOp, types: dict[str, Tensor]) -> No
 
 def _shaped(value: SSAValue, held: Tensor, before: Operation) -> SSAValue:
     """A value of the wrong size then fails at run time, where it would have overrun the next read."""
-    if value.type == held.type:
-        return value
-    builder = Builder(Facts(), before.location)
-    shaped = builder.op("tf.Reshape", value, list(held.dims))
-    builder.insert_before(before, [shaped])
-    return shaped
+    return value if value.type == held.type else inserted(before, "tf.Reshape", value, list(held.dims))

@@ -9,6 +9,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from gradlower.analysis.facts import Facts
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import I32
+from gradlower.dialects.functions import terminator
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import Size
 from gradlower.dialects.tensor import Tensor
@@ -27,8 +28,7 @@ def copy_outputs(compilation: Compilation) -> None:
 
 def give_each_output_its_own_tensor(function: FuncOp, is_loop_body: bool = False) -> None:
     """The runtimes fill an output only where an op writes it, and only once for each tensor."""
-    returned = function.get_return_op()
-    assert returned
+    returned = terminator(function)
     seen: set[SSAValue] = set()
     outputs = []
     for index, value in enumerate(returned.operands):

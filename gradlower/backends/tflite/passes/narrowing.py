@@ -10,19 +10,25 @@ from xdsl.ir import Operation, SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.dtypes import I32, I64
+from gradlower.dialects.functions import returned
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, set_type
 from gradlower.dialects.state import SCRATCH, assign_op, constant_op, handle_op, placed, read_op
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import LoweringError
 from gradlower.passes.compilation import Compilation
-from gradlower.rules.builder import Builder
+from gradlower.rules.builder import Builder, inserted
+from gradlower.rules.driver import Stage, rewrite
+from gradlower.rules.library import Rules
 
 
 def narrow_integers(compilation: Compilation) -> None:
     """Computes i64 as i32. The entries' inputs and outputs keep their types, and must have static shapes."""
     entries = compilation.entries
     compilation.facts.clear()
+    for entry in entries:
+        if any(_is_wide(x) and not Tensor.of_type(x.type).is_static for x in returned(entry)):
+            rewrite(entry, Stage(Rules(), simplifies=True, refines_signature=True), compilation.settings)
     for function in compilation.functions:
         *ops, returning = function.body.ops
         wide_outputs = [index for index, value in enumerate(returning.operands) if _is_wide(value)]
@@ -58,10 +64,8 @@ def _narrow_results(op: Operation) -> None:
     if not isinstance(op, TableOp):
         return
     if op.name == "tf.Where":  # It has no narrow form. Whether the target takes it is decided later.
-        uses, builder = list(op.results[0].uses), Builder(Facts(), op.location)
-        indices = builder.op("tf.Cast", op.results[0], DstT=I32)
         assert op.next_op
-        builder.insert_before(op.next_op, [indices])
+        uses, indices = list(op.results[0].uses), inserted(op.next_op, "tf.Cast", op.results[0], DstT=I32)
         for use in uses:
             use.operation.operands[use.index] = indices
         return

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from gradlower.analysis.facts import Facts
 from gradlower.analysis.memory import bytes_of
 from gradlower.analysis.trip_counts import Counter, counter_of, trip_count
-from gradlower.dialects.functions import callees, functions_of, reachable, returned
+from gradlower.dialects.functions import callees, functions_of, reachable, returned, terminator
 from gradlower.dialects.operation import TableOp, has_side_effects
 from gradlower.dialects.tensor import Tensor
 from gradlower.passes.compilation import Compilation
@@ -62,8 +62,7 @@ def _buffer_bytes(body: FuncOp, trips: int) -> int:
 
 
 def _repeat(body: FuncOp, factor: int) -> None:
-    once, returning = body.clone(), body.get_return_op()
-    assert returning
+    once, returning = body.clone(), terminator(body)
     for copy, op in zip(once.body.ops, body.body.ops, strict=True):
         copy.location = op.location
     for _ in range(factor - 1):

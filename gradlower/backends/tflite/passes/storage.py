@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from xdsl.ir import Operation, SSAValue
-
-from gradlower.analysis.facts import Facts
 from gradlower.analysis.variables import Variable, variables_of
 from gradlower.dialects.dtypes import RESOURCE
 from gradlower.dialects.operation import set_type
@@ -13,7 +10,7 @@ from gradlower.dialects.table import FOLD_LIMIT
 from gradlower.dialects.tensor import Tensor
 from gradlower.passes.compilation import Compilation
 from gradlower.passes.state.constants import constant_in, replace_result
-from gradlower.rules.builder import Builder
+from gradlower.rules.builder import inserted
 from gradlower.rules.helpers.tensors import is_splat
 
 
@@ -35,19 +32,12 @@ def _store(variable: Variable, held: Tensor) -> None:
     for assignment in variable.assignments:
         constant = constant_in(assignment)
         if not held.dims:
-            assignment.operands[1] = _inserted(assignment, "tf.Reshape", assignment.operands[1], [1])
+            assignment.operands[1] = inserted(assignment, "tf.Reshape", assignment.operands[1], [1])
         elif constant and (value := constant.attrs["value"]).array.size > FOLD_LIMIT and is_splat(value):
             # An optimiser's slots start as zeros, which would otherwise be most of the file.
-            element = _inserted(assignment, "tf.Const", value=Tensor.of(value.array.flat[:1].reshape(())))
-            assignment.operands[1] = _inserted(assignment, "tf.BroadcastTo", element, list(held.dims))
+            element = inserted(assignment, "tf.Const", value=Tensor.of(value.array.flat[:1].reshape(())))
+            assignment.operands[1] = inserted(assignment, "tf.BroadcastTo", element, list(held.dims))
     for read in [] if held.dims else variable.reads:
         replace_result(
-            read, _inserted(read, "tf.Reshape", placed(read_op(read.operands[0], stored), read), [])
+            read, inserted(read, "tf.Reshape", placed(read_op(read.operands[0], stored), read), [])
         )
-
-
-def _inserted(before: Operation, name: str, *operands: object, **attributes: object) -> SSAValue:
-    builder = Builder(Facts(), before.location)
-    result = builder.op(name, *operands, **attributes)
-    builder.insert_before(before, [result])
-    return result

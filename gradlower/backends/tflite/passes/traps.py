@@ -7,7 +7,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.backends.tflite.passes.copies import copy_of, copy_outputs, selected_copy
-from gradlower.dialects.functions import callees
+from gradlower.dialects.functions import callees, terminator
 from gradlower.dialects.operation import TableOp, effect_of
 from gradlower.dialects.table import Effect
 from gradlower.dialects.tensor import Tensor
@@ -37,8 +37,7 @@ def avoid_litert_traps(compilation: Compilation) -> None:
 
 def _hide_known_results(branch: FuncOp) -> None:
     """IF corrupts the heap if LiteRT has worked out a result in advance. It never does so for SELECT_V2."""
-    returned = branch.get_return_op()
-    assert returned
+    returned = terminator(branch)
     in_advance = _known_in_advance(branch)
     for index, value in enumerate(returned.operands):
         if value in in_advance:
