@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from abc import ABCMeta
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, ClassVar, TypeGuard
 
 from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Attribute, Dialect, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from gradlower.dialects.attributes import REQUIRED, Kind
+from gradlower.dialects.attributes import Kind
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.table import Attributes, Effect, Row
 from gradlower.dialects.tensor import Tensor
-from gradlower.errors import plural, suggest
+from gradlower.errors import plural
 
 _TRAITS = {
     Effect.NONE: traits_def(Pure()),
@@ -51,23 +51,12 @@ class TableOp(Operation, metaclass=_Concrete):
         return self._decoded[1]
 
     def _decode(self) -> Attributes:
-        row = self.row
-        for name in sorted(self.properties.keys() - row.attributes.keys() - row.hints):
-            raise IllTyped(f"has no attribute '{name}'{suggest(name, row.attributes)}")
-        values = {}
-        for name, spec in row.attributes.items():
-            try:
-                if spec.derived:
-                    values[name] = len(self.results) if spec.kind is Kind.INT else self._result_dtype(name)
-                else:
-                    values[name] = (
-                        spec.decode(self.properties[name]) if name in self.properties else spec.default
-                    )
-            except IllTyped as error:
-                raise IllTyped(f"attribute '{name}' {error}") from None
-            if values[name] is REQUIRED:
-                raise IllTyped(f"needs the attribute '{name}'")
-        return values
+        specs, hints = self.row.attributes, self.row.hints
+        given: dict[str, Any] = {k: x for k, x in self.properties.items() if k in specs or k not in hints}
+        for name, spec in specs.items():
+            if spec.derived:
+                given[name] = len(self.results) if spec.kind is Kind.INT else self._result_dtype(name)
+        return self.row.complete(given, lambda spec, x: x if spec.derived else spec.decode(x))
 
     def _result_dtype(self, attribute: str) -> Any:
         index = next((i for i, spec in enumerate(self.row.results) if spec.element == attribute), 0)
@@ -137,10 +126,6 @@ def _encoded(row: Row, attributes: Attributes) -> dict[str, Attribute]:
         for name, spec in sorted(row.attributes.items())
         if not spec.derived and not (spec.quiet and attributes[name] == spec.default)
     }
-
-
-def dialect_of(name: str, rows: Iterable[Row]) -> Dialect:
-    return Dialect(name, [op_class(row) for row in rows], [])
 
 
 def effect_of(op: Operation) -> Effect:

@@ -19,6 +19,7 @@ from gradlower.dialects.tensor import MAX_RANK, Tensor, canonical_forms, has_new
 from gradlower.errors import plural, suggest
 
 Attributes: TypeAlias = Mapping[str, Any]
+Reader: TypeAlias = Callable[[AttributeSpec, Any], Any]
 
 # Folding may make a constant of this many elements, or as large as its operands, but no larger.
 FOLD_LIMIT = 4096
@@ -87,14 +88,14 @@ class Row:
         """The spec of each of `count` operands. Runs share the spare operands equally."""
         return _operand_specs(self, count)
 
-    def complete(self, given: Attributes) -> dict[str, Any]:
-        """The given attributes, checked, with defaults for the rest."""
-        for name in given.keys() - self.attributes.keys():
+    def complete(self, given: Attributes, read: Reader = AttributeSpec.normalized) -> dict[str, Any]:
+        """The given attributes, read and checked, with defaults for the rest."""
+        for name in sorted(given.keys() - self.attributes.keys()):
             raise IllTyped(f"has no attribute '{name}'{suggest(name, self.attributes)}")
         attributes = {}
         for name, spec in self.attributes.items():
             try:
-                attributes[name] = spec.normalized(given[name]) if name in given else spec.default
+                attributes[name] = read(spec, given[name]) if name in given else spec.default
             except IllTyped as error:
                 raise IllTyped(f"attribute '{name}' {error}") from None
             if attributes[name] is REQUIRED:
@@ -259,6 +260,8 @@ def _parameter_names(function: Callable[..., Any]) -> frozenset[str] | None:
     return frozenset(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
 
 
+# Despite its name BroadcastGradientArgs is shape arithmetic, which `--lower-gradients` leaves alone.
+_TRAINING_OP = re.compile("(?<!Broadcast)Grad|Backprop|CrossEntropy|^Resource(Sparse)?Apply")
 # Attributes that pick a kernel, a device or a check in TensorFlow, and never the result.
 _TF_HINTS = frozenset(
     "allowed_devices config config_proto debug_name executor_type grad_a grad_b grad_x grad_y "  # noqa: SIM905
@@ -306,8 +309,7 @@ def op(
             specs[count] = AttributeSpec(Kind.INT, derived=True)
     rows = []
     for name in names.split():
-        is_training = re.search("Grad|Backprop|CrossEntropy|^Resource(Sparse)?Apply", name)
-        tags = frozenset(families.split() + ["training"] * bool(is_training))
+        tags = frozenset(families.split() + ["training"] * bool(_TRAINING_OP.search(name)))
         rows.append(
             Row(f"tf.{name}", operands, results, specs, takes, shape, kernel, effect, tags, _TF_HINTS)
         )

@@ -175,6 +175,12 @@ class Tensor:
             raise Unknown("a shape's length is not known")
         return [Size.fresh() for _ in range(count)]
 
+    def dims_of_rank(self, rank: int, name: str) -> Shape:
+        """The sizes of an operand whose rank the op fixes, even if its type does not say so."""
+        if self.shape is not None and self.rank != rank:
+            raise IllTyped(f"'{name}' must have rank {rank}, not {self.rank}")
+        return self.shape or tuple(Size.fresh() for _ in range(rank))
+
     def merged(self, other: Tensor) -> Tensor:
         """All that two descriptions of one tensor say. Where they agree, this very object."""
         if self.dtype is not other.dtype:

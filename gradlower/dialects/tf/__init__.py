@@ -5,7 +5,7 @@ from importlib import import_module
 
 from xdsl.ir import Dialect
 
-from gradlower.dialects.operation import dialect_of
+from gradlower.dialects.operation import op_class
 from gradlower.dialects.table import Row
 
 _PARTS = [import_module(f"{__name__}.{part.name}") for part in pkgutil.iter_modules(__path__)]
@@ -15,4 +15,4 @@ ROWS: dict[str, Row] = {
 
 
 def dialect() -> Dialect:
-    return dialect_of("tf", ROWS.values())
+    return Dialect("tf", [op_class(row) for row in ROWS.values()], [])

@@ -6,14 +6,9 @@ from gradlower.dialects.sizes import IllTyped, Shape, same_size
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.tf.elementwise import broadcast, common_shape, unary
+from gradlower.dialects.tf.layout import with_size
 
-DATA_FORMAT = choice("NHWC", "NCHW")
-
-
-def require_rank(tensor: Tensor, rank: int, name: str) -> Shape:
-    if tensor.rank != rank:
-        raise IllTyped(f"'{name}' must have rank {rank}, not {tensor.rank}")
-    return tensor.dims
+_DATA_FORMAT = choice("NHWC", "NCHW")
 
 
 def _channel_axis(x: Tensor, data_format: str) -> int:
@@ -24,8 +19,7 @@ def _channel_axis(x: Tensor, data_format: str) -> int:
 
 def _bias_add_shape(x: Tensor, bias: Tensor, data_format: str) -> Shape:
     axis = _channel_axis(x, data_format)
-    channels = x.dims[axis] if bias.shape is None else same_size(x.dims[axis], *require_rank(bias, 1, "bias"))
-    return (*x.dims[:axis], channels, *x.dims[axis + 1 :])
+    return with_size(x.dims, axis, same_size(x.dims[axis], *bias.dims_of_rank(1, "bias")))
 
 
 def _softmax_shape(logits: Tensor) -> Shape:
@@ -35,13 +29,15 @@ def _softmax_shape(logits: Tensor) -> Shape:
 
 
 def _cross_entropy_shapes(logits: Tensor, labels: Tensor) -> list[Shape]:
-    shape = require_rank(Tensor(logits.dtype, broadcast(logits, labels)), 2, "logits")
+    shape = Tensor(logits.dtype, broadcast(logits, labels)).dims_of_rank(2, "logits")
     return [shape[:1], shape]
 
 
-def _sparse_cross_entropy_shapes(logits: Tensor, labels: Tensor) -> list[Shape]:
-    rows, classes = require_rank(logits, 2, "logits")
-    rows = rows if labels.shape is None else same_size(rows, *require_rank(labels, 1, "labels"))
+def _sparse_cross_entropy_shapes(logits: Tensor, labels: Tensor) -> list[Shape] | None:
+    if logits.shape is None:
+        return None
+    rows, classes = logits.dims_of_rank(2, "logits")
+    rows = same_size(rows, *labels.dims_of_rank(1, "labels"))
     return [(rows,), (rows, classes)]
 
 
@@ -50,7 +46,7 @@ TABLE = [
     unary("Elu Selu Softplus Softsign", takes=FLOAT),
     unary("LeakyRelu", takes=FLOAT, alpha=0.2),
     op("Softmax LogSoftmax", "logits -> T", _softmax_shape, takes=FLOAT),
-    op("BiasAdd", "x, bias -> T", _bias_add_shape, takes=NUMBER, data_format=DATA_FORMAT),
+    op("BiasAdd", "x, bias -> T", _bias_add_shape, takes=NUMBER, data_format=_DATA_FORMAT),
     op(
         "SigmoidGrad TanhGrad SqrtGrad RsqrtGrad ReciprocalGrad InvGrad",
         "y, dy -> T",
@@ -66,7 +62,7 @@ TABLE = [
         "dy -> T",
         lambda dy, data_format: (dy.dims[_channel_axis(dy, data_format)],),
         takes=NUMBER,
-        data_format=DATA_FORMAT,
+        data_format=_DATA_FORMAT,
     ),
     op("SoftmaxCrossEntropyWithLogits", "logits, labels -> T, T", _cross_entropy_shapes, takes=FLOAT),
     op(

@@ -4,7 +4,7 @@ from typing import Any
 
 from gradlower.dialects.attributes import AttributeSpec, Kind
 from gradlower.dialects.dtypes import Array
-from gradlower.dialects.table import Effect, op
+from gradlower.dialects.table import Effect, Row, op
 
 _FLAG = AttributeSpec(Kind.BOOL, False, quiet=True)
 
@@ -33,48 +33,20 @@ def _while(values: list[Array], cond: str, body: str, machine: Any) -> Any:
     return values
 
 
+def _runner(names: str, operands: str, kernel: Any, family: str, **attributes: Any) -> list[Row]:
+    """The ops may do whatever their functions do, and only their declared types describe their results."""
+    return op(names, f"{operands} -> *", None, kernel, effect=Effect.WRITE, families=family, **attributes)
+
+
+_CALLS = "PartitionedCall StatefulPartitionedCall LegacyCall"
+_IF = {"then_branch": Kind.FUNCTION, "else_branch": Kind.FUNCTION, "is_stateless": _FLAG}
+_CASE = {"branches": Kind.RAW, "is_stateless": _FLAG}
+_WHILE = {"cond": Kind.FUNCTION, "body": Kind.FUNCTION, "is_stateless": _FLAG, "shape_invariant": _FLAG}
+
 TABLE = [
-    op(
-        "PartitionedCall StatefulPartitionedCall LegacyCall",
-        "*arguments:any -> *",
-        None,
-        _call,
-        effect=Effect.WRITE,
-        families="call",
-        f=Kind.FUNCTION,
-    ),
-    op(
-        "If StatelessIf",
-        "condition:any, *arguments:any -> *",
-        None,
-        _if,
-        effect=Effect.WRITE,
-        families="control",
-        then_branch=Kind.FUNCTION,
-        else_branch=Kind.FUNCTION,
-        is_stateless=_FLAG,
-    ),
-    op(
-        "Case StatelessCase",
-        "index:i32, *arguments:any -> *",
-        None,
-        _case,
-        effect=Effect.WRITE,
-        families="control",
-        branches=Kind.RAW,
-        is_stateless=_FLAG,
-    ),
-    op(
-        "While StatelessWhile",
-        "*values:any -> *",
-        None,
-        _while,
-        effect=Effect.WRITE,
-        families="control",
-        cond=Kind.FUNCTION,
-        body=Kind.FUNCTION,
-        is_stateless=_FLAG,
-        shape_invariant=_FLAG,
-    ),
+    _runner(_CALLS, "*arguments:any", _call, "call", f=Kind.FUNCTION),
+    _runner("If StatelessIf", "condition:any, *arguments:any", _if, "control", **_IF),
+    _runner("Case StatelessCase", "index:i32, *arguments:any", _case, "control", **_CASE),
+    _runner("While StatelessWhile", "*values:any", _while, "control", **_WHILE),
     op("ToBool", "x:any -> bool", lambda x: ()),
 ]

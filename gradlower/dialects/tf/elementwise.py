@@ -26,6 +26,10 @@ def common_shape(*operands: Tensor) -> Shape | None:
     return reduce(same_shape, ranked) if ranked else None
 
 
+def first_shape(x: Tensor, *others: Tensor) -> Shape | None:
+    return x.shape
+
+
 def unary(names: str, kernel: Kernel = None, takes: frozenset[str] = INEXACT, **attributes: Any) -> list[Row]:
     return op(names, "x -> T", common_shape, kernel, takes=takes, families="unary", **attributes)
 
@@ -55,10 +59,6 @@ def _divide(x: Array, y: Array) -> Any:
 
 def _floor_divide(x: Array, y: Array) -> Any:
     return np.floor(x / y) if x.dtype.kind == "f" else x // _nonzero_divisor(y)
-
-
-def _sigmoid(x: Array) -> Any:
-    return 1 / (1 + np.exp(-x))
 
 
 def _truncated(x: Array, DstT: DType) -> Array:
@@ -146,7 +146,7 @@ TABLE = [
     op("ComplexAbs", "x -> Tout", common_shape, np.abs, takes=COMPLEX, Tout=F32),
     op("Angle", "x -> Tout", common_shape, takes=COMPLEX, Tout=F32),
     op("Complex", "real, imaginary -> Tout", _complex_shape, _complex, takes=FLOAT, Tout=C64),
-    unary("Sigmoid", _sigmoid),
+    unary("Sigmoid", lambda x: 1 / (1 + np.exp(-x))),
     unary("Square Reciprocal Inv", takes=NUMBER),
     op("LogicalNot", "x:bool -> bool", common_shape, np.logical_not, families="unary"),
     # As a T, a 16-bit float would reach the kernel as an f32, which `Truncate` treats differently.

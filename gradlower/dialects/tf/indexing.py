@@ -13,7 +13,7 @@ from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.tf.layout import with_new_axis
 
 # Under each of these, an index that is out of range is an error. "IGNORE" is not supported.
-_POLICY = choice("", "DEFAULT", "ERROR")
+INDEX_POLICY = choice("", "DEFAULT", "ERROR")
 
 
 def _gathered_shape(x: Tensor, indices: Tensor, axis: Tensor, batch_dims: int) -> Shape:
@@ -71,7 +71,7 @@ def _tensor_scatter(names: str, takes: frozenset[str]) -> list[Row]:
         "x, indices:int, updates -> T",
         lambda x, indices, updates: _scattered_shape(x.dims, indices, updates),
         takes=takes,
-        bad_indices_policy=_POLICY,
+        bad_indices_policy=INDEX_POLICY,
     )
 
 
@@ -134,14 +134,14 @@ TABLE = [
         "x, indices:int -> T",
         lambda x, indices: _picked_shape(x.dims, indices),
         _gather_nd,
-        bad_indices_policy=_POLICY,
+        bad_indices_policy=INDEX_POLICY,
     ),
     op(
         "ScatterNd",
         "indices:int, updates, shape:int -> T",
         lambda indices, updates, shape: _scattered_shape(tuple(shape.sizes), indices, updates),
         _scatter_nd,
-        bad_indices_policy=_POLICY,
+        bad_indices_policy=INDEX_POLICY,
     ),
     _tensor_scatter("TensorScatterUpdate", ANY),
     _tensor_scatter("TensorScatterAdd TensorScatterSub", NUMBER),

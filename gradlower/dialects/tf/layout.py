@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -147,8 +146,8 @@ def _broadcast_args(first: Tensor, second: Tensor) -> Tensor:
     return Tensor.of_sizes(broadcast_shapes(first.sizes, second.sizes), first.dtype)
 
 
-def _broadcast_axes_shape(first: Tensor, second: Tensor) -> Sequence[Shape | Tensor]:
-    """Equal shapes have no such axes, whatever their unknown sizes turn out to be."""
+def _axes_shapes(first: Tensor, second: Tensor) -> Sequence[Shape | Tensor]:
+    """Equal shapes broadcast along no axis, whatever their unknown sizes turn out to be."""
     if first.value is not None and second.value is not None and first.sizes == second.sizes:
         return [Tensor.of_sizes([], first.dtype)] * 2
     return [(Size.fresh(),), (Size.fresh(),)]
@@ -206,14 +205,6 @@ def whole_parts(size: Dim, divisor: Dim) -> Dim:
     return size // divisor
 
 
-_BROADCAST_GRADIENT_ARGS = op(
-    "BroadcastGradientArgs",
-    "first, second -> T, T",
-    _broadcast_axes_shape,
-    _broadcast_axes,
-    takes=INTEGER,
-)
-
 TABLE = [
     op("Const", "-> any", lambda value: [value], _constant, families="literal constant", value=Kind.TENSOR),
     op("Identity", "x -> T", lambda x: x, lambda x: x),
@@ -237,13 +228,7 @@ TABLE = [
         out_type=I32,
     ),
     op("Rank", "x -> i32", lambda x: () if x.shape is None else Tensor.of_sizes(x.rank, I32)),
-    op(
-        "Reshape",
-        "x, shape:int -> T",
-        _reshaped,
-        _reshape,
-        families="sizes",
-    ),
+    op("Reshape", "x, shape:int -> T", _reshaped, _reshape, families="sizes"),
     op("ExpandDims", "x, axis:int -> T", lambda x, axis: with_new_axis(x.dims, axis.integer, 1)),
     op("Squeeze", "x -> T", _squeezed, squeeze_dims=()),
     op(
@@ -280,8 +265,7 @@ TABLE = [
     op("Concat", "axis:int, *parts -> T", lambda axis, parts: _concatenated(parts, axis)),
     op("ConcatOffset", "axis:int, *shapes -> T*shapes", _concat_offsets, takes=INTEGER),
     op("BroadcastArgs", "first, second -> T", _broadcast_args, takes=INTEGER),
-    # Despite its name this is shape arithmetic, which `--lower-gradients` leaves alone.
-    [replace(row, families=frozenset()) for row in _BROADCAST_GRADIENT_ARGS],
+    op("BroadcastGradientArgs", "first, second -> T, T", _axes_shapes, _broadcast_axes, takes=INTEGER),
     op("TileGrad", "dy, multiples:int -> T", _tile_grad_shape, takes=NUMBER),
     op("InvertPermutation", "x -> T", common_shape, takes=INTEGER),
     op("ConjugateTranspose", "x, permutation:int -> T", _transposed),

@@ -1,4 +1,4 @@
-"""Matrix products, and the bands and diagonals of matrices."""
+"""Matrix products and inverses, and the bands and diagonals of matrices."""
 
 import re
 from typing import Any
@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from gradlower.dialects.attributes import Kind
-from gradlower.dialects.dtypes import NUMBER, Array
-from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, Unknown, broadcast_shapes, same_size
+from gradlower.dialects.dtypes import FLOAT, NUMBER, Array
+from gradlower.dialects.sizes import Dim, IllTyped, Shape, Unknown, broadcast_shapes, same_size
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
-from gradlower.dialects.tf.activations import require_rank
+from gradlower.dialects.tf.elementwise import first_shape
 
 
 def _product_shape(x: Tensor, y: Tensor, adj_x: bool, adj_y: bool) -> Shape:
@@ -23,15 +23,21 @@ def _product_shape(x: Tensor, y: Tensor, adj_x: bool, adj_y: bool) -> Shape:
 
 
 def _matrix_product_shape(a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool) -> Shape:
-    left, right = (
-        Tensor(x.dtype, (Size.fresh(), Size.fresh()) if x.shape is None else require_rank(x, 2, name))
-        for name, x in (("a", a), ("b", b))
-    )
+    left, right = Tensor(a.dtype, a.dims_of_rank(2, "a")), Tensor(b.dtype, b.dims_of_rank(2, "b"))
     return _product_shape(left, right, transpose_a, transpose_b)
 
 
 def _product(x: Array, y: Array, adj_x: bool, adj_y: bool) -> Any:
     return np.matmul(x.mT.conj() if adj_x else x, y.mT.conj() if adj_y else y)
+
+
+def _square_matrices(x: Tensor) -> Shape:
+    size = same_size(x.dims[-2], x.dims[-1])
+    return (*x.dims[:-2], size, size)
+
+
+def _inverse(x: Array, adjoint: bool) -> Array:
+    return np.linalg.inv(x.swapaxes(-1, -2) if adjoint else x)
 
 
 def einsum_labels(equation: str, ranks: list[int]) -> list[list[str]]:
@@ -88,7 +94,8 @@ TABLE = [
     op("BatchMatMul BatchMatMulV3", "x, y -> T", _product_shape, takes=NUMBER, adj_x=False, adj_y=False),
     op("MatMul", "a, b -> T", _matrix_product_shape, takes=NUMBER, transpose_a=False, transpose_b=False),
     op("Einsum", "*operands -> T", _einsum_shape, takes=NUMBER, equation=Kind.STRING),
-    op("MatrixBandPart", "x, below:int, above:int -> T", lambda x, below, above: x.shape),
+    op("MatrixInverse", "x -> T", _square_matrices, _inverse, takes=FLOAT, adjoint=False),
+    op("MatrixBandPart", "x, below:int, above:int -> T", first_shape),
     op(
         "MatrixDiagV3",
         "diagonal, offsets:int, rows:int, columns:int, fill -> T",
@@ -96,7 +103,5 @@ TABLE = [
         align="RIGHT_LEFT",
     ),
     op("MatrixDiagPartV3", "x, offsets:int, fill -> T", _diagonal_shape, align="RIGHT_LEFT"),
-    op(
-        "MatrixSetDiagV3", "x, diagonal, offsets:int -> T", lambda x, diagonal, k: x.shape, align="RIGHT_LEFT"
-    ),
+    op("MatrixSetDiagV3", "x, diagonal, offsets:int -> T", first_shape, align="RIGHT_LEFT"),
 ]

@@ -7,15 +7,15 @@ from gradlower.dialects.dtypes import FLOAT
 from gradlower.dialects.sizes import IllTyped, Shape, same_shape
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
-from gradlower.dialects.tf.windows import dims_of_rank, to_channels_last
+from gradlower.dialects.tf.windows import to_channels_last
 
 
 def _image_and_channels(x: Tensor, layout: str, *per_channel: Tensor) -> tuple[Shape, Shape]:
     # TensorFlow's kernel reads only the channels' place from the layout, and takes either rank.
-    image = x.dims if x.shape and x.rank in (4, 5) else dims_of_rank(x, len(layout), "x")
+    image = x.dims if x.shape and x.rank in (4, 5) else x.dims_of_rank(len(layout), "x")
     channels: Shape = (to_channels_last(image, layout)[-1],)
     for vector in per_channel:
-        channels = same_shape(channels, dims_of_rank(vector, 1, "scale, offset, mean and variance"))
+        channels = same_shape(channels, vector.dims_of_rank(1, "scale, offset, mean and variance"))
     return image, channels
 
 
@@ -36,7 +36,7 @@ def _response_shape(x: Tensor, *others: Tensor, depth_radius: int) -> Shape:
         raise IllTyped(f"'depth_radius' must be 0 or more, not {depth_radius}")
     for other in others:
         x = x.merged(other)
-    return dims_of_rank(x, 4, "x")
+    return x.dims_of_rank(4, "x")
 
 
 _NORM: dict[str, Any] = {

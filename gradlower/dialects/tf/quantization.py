@@ -6,7 +6,7 @@ from gradlower.dialects.dtypes import FLOAT
 from gradlower.dialects.sizes import Shape, same_shape
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
-from gradlower.dialects.tf.elementwise import common_shape
+from gradlower.dialects.tf.elementwise import common_shape, first_shape
 
 _LEVELS: dict[str, Any] = {"takes": FLOAT, "num_bits": 8, "narrow_range": False}
 
@@ -19,12 +19,8 @@ def _bound_shape(x: Tensor, bound: Tensor) -> Shape | None:
 TABLE = [
     op("FakeQuantWithMinMaxArgs", "x -> T", common_shape, min=-6.0, max=6.0, **_LEVELS),
     op("FakeQuantWithMinMaxArgsGradient", "dy, x -> T", common_shape, min=-6.0, max=6.0, **_LEVELS),
-    op(
-        "FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel",
-        "x, min, max -> T",
-        lambda x, low, high: x.shape,
-        **_LEVELS,
-    ),
+    op("FakeQuantWithMinMaxVars", "x, min, max -> T", first_shape, **_LEVELS),
+    op("FakeQuantWithMinMaxVarsPerChannel", "x, min, max -> T", first_shape, **_LEVELS),
     op(
         "FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannelGradient",
         "dy, x, min, max -> T, T, T",

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from gradlower.dialects.dtypes import I64, INTEGER, REAL, Array
-from gradlower.dialects.sizes import Dim, IllTyped, Shape
+from gradlower.dialects.sizes import Dim, IllTyped
 from gradlower.dialects.table import Effect, Row, op
 from gradlower.dialects.tensor import Tensor
-from gradlower.dialects.tf.windows import dims_of_rank
+from gradlower.dialects.tf.elementwise import first_shape
 
 
 def _requested(shape: Tensor, *others: Tensor) -> list[Dim]:
@@ -17,14 +17,10 @@ def _requested(shape: Tensor, *others: Tensor) -> list[Dim]:
 
 
 def _draws(logits: Tensor, draws: Tensor, *seed: Tensor) -> list[Dim]:
-    batch, classes = dims_of_rank(logits, 2, "logits")
+    batch, classes = logits.dims_of_rank(2, "logits")
     if classes == 0:
         raise IllTyped("needs at least one class")
     return [batch, *draws.sizes]
-
-
-def _unchanged(x: Tensor, *generator: Tensor) -> Shape | None:
-    return x.shape
 
 
 def _next_state(advance: Array, seed: int, seed2: int, machine: Any) -> Any:
@@ -59,7 +55,7 @@ TABLE = [
         takes=REAL,
         output_dtype=I64,
     ),
-    _stateless("StatelessShuffle", "x, key:u64, counter:u64, algorithm:i32 -> T", _unchanged),
+    _stateless("StatelessShuffle", "x, key:u64, counter:u64, algorithm:i32 -> T", first_shape),
     # From a key and the two halves of a counter: the next such state, and four words for each step to it.
     _stateless(
         "_Philox", "state:u64, blocks:i32 -> u64, u32", lambda state, blocks: [(3,), (*blocks.sizes, 4)]
@@ -67,7 +63,7 @@ TABLE = [
     _stateful("RandomUniform RandomStandardNormal", "shape:int -> dtype"),
     _stateful("RandomUniformInt", "shape:int, low, high -> T", takes=INTEGER),
     _stateful("Multinomial", "logits, draws:i32 -> output_dtype", _draws, takes=REAL, output_dtype=I64),
-    _stateful("RandomShuffle", "x -> T", _unchanged),
+    _stateful("RandomShuffle", "x -> T", first_shape),
     # The first state of a stream that has no seeds. Each target has a rule for it.
     op("_FreshSeed", "-> i64", lambda: (3,), effect=Effect.WRITE, families="stream", stream=0),
     # A stream's key and the two halves of its counter, which then moves on.

@@ -7,7 +7,6 @@ from gradlower.dialects.dtypes import FLOAT, REAL
 from gradlower.dialects.sizes import IllTyped, Shape, same_size
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
-from gradlower.dialects.tf.windows import dims_of_rank
 
 
 def _check_mode(align_corners: bool, half_pixel_centers: bool) -> None:
@@ -17,7 +16,7 @@ def _check_mode(align_corners: bool, half_pixel_centers: bool) -> None:
 
 def _resized(x: Tensor, size: Tensor, **mode: bool) -> Shape:
     _check_mode(**mode)
-    batch, _, _, channels = dims_of_rank(x, 4, "x")
+    batch, _, _, channels = x.dims_of_rank(4, "x")
     if len(sizes := size.sizes) != 2 or 0 in sizes:
         raise IllTyped(f"'size' must be a positive height and width, not {sizes}")
     return (batch, *sizes, channels)
@@ -25,13 +24,13 @@ def _resized(x: Tensor, size: Tensor, **mode: bool) -> Shape:
 
 def _bilinear_grad_shape(dy: Tensor, x: Tensor, **mode: bool) -> Shape:
     _check_mode(**mode)
-    upstream, image = dims_of_rank(dy, 4, "dy"), dims_of_rank(x, 4, "x")
+    upstream, image = dy.dims_of_rank(4, "dy"), x.dims_of_rank(4, "x")
     return (same_size(image[0], upstream[0]), *image[1:3], same_size(image[3], upstream[3]))
 
 
 def _warped(x: Tensor, transforms: Tensor, size: Tensor, *fill: Tensor) -> Shape:
     shape = _resized(x, size, align_corners=False, half_pixel_centers=False)
-    count, numbers = dims_of_rank(transforms, 2, "transforms")
+    count, numbers = transforms.dims_of_rank(2, "transforms")
     same_size(numbers, 8)
     if isinstance(count, int) and count != 1:
         same_size(count, shape[0])

@@ -7,11 +7,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gradlower.dialects.attributes import AttributeSpec, Kind
+from gradlower.dialects.attributes import Kind, choice
 from gradlower.dialects.dtypes import NUMBER, Array
 from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, Unknown, axis_index, product, same_size
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tf.elementwise import first_shape
 from gradlower.dialects.tf.layout import whole_parts, with_size
 
 Subscript: TypeAlias = Dim | slice | None
@@ -19,7 +20,7 @@ SLICE_MASKS: dict[str, Any] = dict.fromkeys(
     ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"), 0
 )
 SLICE_UPDATE = "begin:int, end:int, strides:int, value"
-_MIRROR = AttributeSpec(Kind.STRING, choices=("REFLECT", "SYMMETRIC"))
+_MIRROR = choice("REFLECT", "SYMMETRIC", required=True)
 
 
 def subscripts(
@@ -55,20 +56,16 @@ def slice_length(size: Dim, part: slice) -> Dim:
     return len(range(size)[part])
 
 
-def strided_shape(shape: Shape, entries: list[Subscript]) -> Shape:
-    sizes = iter(shape)
+def _strided_slice_shape(x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, **masks: int) -> Shape:
+    sizes = iter(x.dims)
     result: list[Dim] = []
-    for entry in entries:
+    for entry in subscripts(x.rank, begin.sizes, end.sizes, strides.sizes, **masks):
         size = 1 if entry is None else next(sizes)
         if entry is None or isinstance(entry, slice):
             result.append(slice_length(size, entry) if entry else 1)
         elif isinstance(size, int) and isinstance(entry, int) and not -size <= entry < size:
             raise IllTyped(f"index {entry} is out of range for size {size}")
     return tuple(result)
-
-
-def _strided_slice_shape(x: Tensor, begin: Tensor, end: Tensor, strides: Tensor, **masks: int) -> Shape:
-    return strided_shape(x.dims, subscripts(x.rank, begin.sizes, end.sizes, strides.sizes, **masks))
 
 
 def updated_shape(
@@ -104,7 +101,15 @@ def _slice(x: Array, begin: Array, sizes: Array) -> Any:
     return x[tuple(slice(first, first + size) for first, size in zip(begin.tolist(), extents, strict=True))]
 
 
-def padded_shape(x: Tensor, paddings: Tensor, *fill: Tensor) -> Shape:
+def _update_slice(x: Array, update: Array, corner: Array) -> Array:
+    """The corner moves as far as it must for the update to fit."""
+    starts = np.clip(corner, 0, np.subtract(x.shape, update.shape))
+    result = x.copy()
+    result[tuple(slice(at, at + size) for at, size in zip(starts, update.shape, strict=True))] = update
+    return result
+
+
+def _padded_shape(x: Tensor, paddings: Tensor, *fill: Tensor) -> Shape:
     amounts = paddings.sizes
     if len(amounts) != 2 * x.rank or any(isinstance(amount, int) and amount < 0 for amount in amounts):
         raise IllTyped(f"needs two paddings of 0 or more for each of {x.rank} axes, not {amounts}")
@@ -170,15 +175,10 @@ TABLE = [
         **SLICE_MASKS,
     ),
     op("TensorStridedSliceUpdate", f"x, {SLICE_UPDATE} -> T", updated_shape, **SLICE_MASKS),
-    op("PadV2", "x, paddings:int, fill -> T", padded_shape, _pad),
-    op("Pad", "x, paddings:int -> T", padded_shape),
-    op(
-        "ReverseV2",
-        "x, axes:int -> T",
-        lambda x, axes: x.shape,
-        lambda x, axes: np.flip(x, axes.tolist()),
-        families="sizes",
-    ),
+    op("XlaDynamicUpdateSlice", "x, update, corner:int -> T", first_shape, _update_slice),
+    op("PadV2", "x, paddings:int, fill -> T", _padded_shape, _pad),
+    op("Pad", "x, paddings:int -> T", _padded_shape),
+    op("ReverseV2", "x, axes:int -> T", first_shape, lambda x, at: np.flip(x, at.tolist()), families="sizes"),
     op("Split", "axis:int, x -> T*num_split", _split_shapes),
     op("SplitV", "x, sizes:int, axis:int -> T*num_split", _uneven_split_shapes),
     op("Unpack", "x -> T*num", _unpacked_shapes, axis=0),
@@ -188,10 +188,10 @@ TABLE = [
         lambda shape, begin, end, strides, dy: shape.sizes,
         **SLICE_MASKS,
     ),
-    op("MirrorPad", "x, paddings:int -> T", padded_shape, mode=_MIRROR),
+    op("MirrorPad", "x, paddings:int -> T", _padded_shape, mode=_MIRROR),
     op("MirrorPadGrad", "dy, paddings:int -> T", _cropped_shape, takes=NUMBER, mode=_MIRROR),
-    op("Roll", "x, shifts:int, axes:int -> T", lambda x, shifts, axes: x.shape),
+    op("Roll", "x, shifts:int, axes:int -> T", first_shape),
     op("SpaceToBatchND", "x, block:int, paddings:int -> T", _space_to_batch_shape),
     op("BatchToSpaceND", "x, block:int, crops:int -> T", _batch_to_space_shape),
-    op("ReverseSequence", "x, lengths:int -> T", lambda x, lengths: x.shape, seq_dim=Kind.INT, batch_dim=0),
+    op("ReverseSequence", "x, lengths:int -> T", first_shape, seq_dim=Kind.INT, batch_dim=0),
 ]

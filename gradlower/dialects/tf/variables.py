@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gradlower.dialects.attributes import Kind, choice
+from gradlower.dialects.attributes import Kind
 from gradlower.dialects.dtypes import FLOAT, I32, Array, DType
 from gradlower.dialects.sizes import Shape
 from gradlower.dialects.table import Effect, Row, op
 from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tf.indexing import INDEX_POLICY
 from gradlower.dialects.tf.slicing import SLICE_MASKS, SLICE_UPDATE, updated_shape
 
 
@@ -115,7 +116,7 @@ TABLE = [
         "ResourceScatterNdUpdate ResourceScatterNdAdd ResourceScatterNdSub ResourceScatterNdMin "
         "ResourceScatterNdMax",
         "handle:resource, indices:int, updates",
-        bad_indices_policy=choice("", "DEFAULT", "ERROR"),
+        bad_indices_policy=INDEX_POLICY,
     ),
     _update("ResourceStridedSliceAssign", f"handle:resource, {SLICE_UPDATE}", _slice_assigned, **SLICE_MASKS),
     _optimizer("GradientDescent", "", "rate, gradient"),

@@ -1,6 +1,6 @@
 """Tensor lists and optionals. At run time each is a 0-d object array that holds one of the classes here."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -8,16 +8,15 @@ import numpy as np
 
 from gradlower.dialects.attributes import AttributeSpec, Kind
 from gradlower.dialects.dtypes import Array, DType
-from gradlower.dialects.sizes import Shape
 from gradlower.dialects.table import Row, op
-from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tf.elementwise import first_shape
 
 
 @dataclass(frozen=True, eq=False)
 class TensorList:
     items: tuple[Array | None, ...]  # An item that was never set reads as zeros.
-    element_shape: Array = field(compare=False)  # -1 for an unknown size, or a scalar for an unknown rank.
-    limit: int = field(default=-1, compare=False)
+    element_shape: Array  # -1 for an unknown size, or a scalar for an unknown rank.
+    limit: int = -1
 
     def shape(self, hint: Array) -> list[int]:
         """The shape of the zeros that stand for an unset item."""
@@ -52,6 +51,10 @@ def _list(handle: Array) -> TensorList:
     return content
 
 
+def _new_list(items: Any, element_shape: Array, limit: int = -1) -> Array:
+    return boxed(TensorList(tuple(items), element_shape, limit))
+
+
 def _with_items(handle: Array, items: Any) -> Array:
     return boxed(replace(_list(handle), items=tuple(items)))
 
@@ -77,6 +80,10 @@ def _pop(handle: Array, hint: Array, element_dtype: DType) -> tuple[Array, Array
     return _with_items(handle, items[:-1]), _list(handle).read(len(items) - 1, hint, element_dtype)
 
 
+def _get(handle: Array, index: Array, hint: Array, element_dtype: DType) -> Array:
+    return _list(handle).read(index.item(), hint, element_dtype)
+
+
 def _set(handle: Array, index: Array, item: Array, resize_if_index_out_of_bounds: bool) -> Array:
     if not resize_if_index_out_of_bounds and index >= (length := len(_list(handle).items)):
         raise IndexError(f"index {index} is not in a list of {length} elements")
@@ -94,7 +101,7 @@ def _scatter_into(handle: Array, tensor: Array, indices: Array) -> Array:
 
 
 def _scatter(tensor: Array, indices: Array, element_shape: Array, count: Any = 0) -> Array:
-    return _scatter_into(boxed(TensorList(_unset(max(int(count), 0)), element_shape)), tensor, indices)
+    return _scatter_into(_new_list(_unset(max(int(count), 0)), element_shape), tensor, indices)
 
 
 def _gather(handle: Array, indices: Array, hint: Array, element_dtype: DType) -> Array:
@@ -115,10 +122,14 @@ def _concat(handle: Array, hint: Array, leading: Array, element_dtype: DType) ->
     return np.concatenate(parts), np.array([len(part) for part in parts])
 
 
+def _joined(first: Array, second: Array) -> Array:
+    return _with_items(first, _list(first).items + _list(second).items)
+
+
 def _split(tensor: Array, element_shape: Array, lengths: Array) -> Array:
     if lengths.sum() != len(tensor):
         raise ValueError(f"the lengths {lengths.tolist()} do not add up to {len(tensor)}")
-    return boxed(TensorList(tuple(np.split(tensor, np.cumsum(lengths))[:-1]), element_shape))
+    return _new_list(np.split(tensor, np.cumsum(lengths))[:-1], element_shape)
 
 
 def _resize(handle: Array, size: Array) -> Array:
@@ -149,115 +160,50 @@ def _add(x: Any, y: Any) -> Any:
     return _with_items(x, (_add(*pair) for pair in zip(content.items, _list(y).items, strict=True)))
 
 
-def _updated(x: Array, update: Array, corner: Array) -> Array:
-    """The corner moves as far as it must for the update to fit."""
-    starts = np.clip(corner, 0, np.subtract(x.shape, update.shape))
-    result = x.copy()
-    result[tuple(slice(start, start + size) for start, size in zip(starts, update.shape, strict=True))] = (
-        update
-    )
-    return result
-
-
-def _scalar(*operands: Any) -> Shape:
-    return ()
-
-
-def _same(handle: Tensor, *others: Any) -> Shape | None:
-    return handle.shape
-
-
-def _op(names: str, signature: str, shape: Any, kernel: Any, **attributes: Any) -> list[Row]:
+def _op(names: str, signature: str, kernel: Any, shape: Any = None, **attributes: Any) -> list[Row]:
     return op(names, signature, shape, kernel, families="variant", **attributes)
+
+
+def _maker(name: str, operands: str, kernel: Any, **attributes: Any) -> list[Row]:
+    """The op gives one list or optional."""
+    return _op(name, f"{operands} -> variant", kernel, lambda *operands: (), **attributes)
 
 
 # Set while control flow is lowered: the branch that the op stands in.
 _SIDE = AttributeSpec(Kind.INT, 0, quiet=True)
-_LIST = "list:variant"
+_LIST, _SHAPE = "list:variant", "element_shape:int"
 TABLE = [
-    # How a list in a buffer is written.
-    op("XlaDynamicUpdateSlice", "x, update, corner:int -> T", _same, _updated),
-    _op(
-        "EmptyTensorList",
-        "element_shape:int, limit:i32 -> variant",
-        _scalar,
-        lambda shape, limit: boxed(TensorList((), shape, limit.item())),
-    ),
-    _op(
-        "TensorListReserve",
-        "element_shape:int, length:i32 -> variant",
-        _scalar,
-        lambda shape, length: boxed(TensorList(_unset(length.item()), shape)),
-    ),
-    _op(
-        "TensorListFromTensor",
-        "tensor:any, element_shape:int -> variant",
-        _scalar,
-        lambda tensor, shape: boxed(TensorList(_rows(tensor), shape)),
-    ),
-    _op("TensorListScatter", "tensor:any, indices:i32, element_shape:int -> variant", _scalar, _scatter),
-    _op(
-        "TensorListScatterV2",
-        "tensor:any, indices:i32, element_shape:int, length:i32 -> variant",
-        _scalar,
-        _scatter,
-    ),
-    _op(
-        "TensorListScatterIntoExistingList",
-        f"{_LIST}, tensor:any, indices:i32 -> variant",
-        _scalar,
-        _scatter_into,
-    ),
-    _op("TensorListSplit", "tensor:any, element_shape:int, lengths:i64 -> variant", _scalar, _split),
-    _op("TensorListPushBack", f"{_LIST}, item:any -> variant", _scalar, _push),
-    _op("TensorListPopBack", f"{_LIST}, element_shape:int -> variant, element_dtype", None, _pop),
-    _op(
-        "TensorListSetItem",
-        f"{_LIST}, index:i32, item:any -> variant",
-        _scalar,
-        _set,
-        resize_if_index_out_of_bounds=False,
-    ),
-    _op(
-        "TensorListGetItem",
-        f"{_LIST}, index:i32, element_shape:int -> element_dtype",
-        None,
-        lambda handle, index, hint, element_dtype: _list(handle).read(index.item(), hint, element_dtype),
-    ),
-    _op("TensorListGather", f"{_LIST}, indices:i32, element_shape:int -> element_dtype", None, _gather),
-    _op("TensorListStack", f"{_LIST}, element_shape:int -> element_dtype", None, _stack, num_elements=-1),
+    _maker("EmptyTensorList", f"{_SHAPE}, limit:i32", lambda shape, n: _new_list((), shape, n.item())),
+    _maker("TensorListReserve", f"{_SHAPE}, length:i32", lambda shape, n: _new_list(_unset(n.item()), shape)),
+    _maker("TensorListFromTensor", f"tensor:any, {_SHAPE}", lambda x, shape: _new_list(_rows(x), shape)),
+    _maker("TensorListScatter", f"tensor:any, indices:i32, {_SHAPE}", _scatter),
+    _maker("TensorListScatterV2", f"tensor:any, indices:i32, {_SHAPE}, length:i32", _scatter),
+    _maker("TensorListScatterIntoExistingList", f"{_LIST}, tensor:any, indices:i32", _scatter_into),
+    _maker("TensorListSplit", f"tensor:any, {_SHAPE}, lengths:i64", _split),
+    _maker("TensorListPushBack", f"{_LIST}, item:any", _push),
+    _op("TensorListPopBack", f"{_LIST}, {_SHAPE} -> variant, element_dtype", _pop),
+    _maker("TensorListSetItem", f"{_LIST}, index:i32, item:any", _set, resize_if_index_out_of_bounds=False),
+    _op("TensorListGetItem", f"{_LIST}, index:i32, {_SHAPE} -> element_dtype", _get),
+    _op("TensorListGather", f"{_LIST}, indices:i32, {_SHAPE} -> element_dtype", _gather),
+    _op("TensorListStack", f"{_LIST}, {_SHAPE} -> element_dtype", _stack, num_elements=-1),
     _op(
         "TensorListConcat",
         f"{_LIST} -> element_dtype, i64",
-        None,
         lambda handle, element_shape, element_dtype: _concat(
             handle, np.array(-1 if element_shape is None else element_shape), np.zeros(0), element_dtype
         ),
         element_shape=AttributeSpec(Kind.SHAPE, None),
     ),
-    _op(
-        "TensorListConcatV2", f"{_LIST}, element_shape:int, leading:i64 -> element_dtype, i64", None, _concat
-    ),
-    _op(
-        "TensorListConcatLists",
-        "first:variant, second:variant -> variant",
-        _same,
-        lambda first, second: _with_items(first, _list(first).items + _list(second).items),
-    ),
-    _op("TensorListResize", f"{_LIST}, length:i32 -> variant", _scalar, _resize),
-    _op("TensorListLength", f"{_LIST} -> i32", _scalar, lambda handle: len(_list(handle).items)),
-    _op("TensorListElementShape", f"{_LIST} -> shape_type", None, lambda handle: _list(handle).element_shape),
-    _op("OptionalNone", "-> variant", _scalar, lambda: boxed(Optional(None))),
-    _op(
-        "OptionalFromValue",
-        "*values:any -> variant",
-        _scalar,
-        lambda xs: boxed(Optional(tuple(xs))),
-        side=_SIDE,
-    ),
-    _op("OptionalHasValue", "optional:variant -> bool", _scalar, lambda x: x.item().values is not None),
-    _op("OptionalGetValue", "optional:variant -> *", None, _get_value, side=_SIDE),
+    _op("TensorListConcatV2", f"{_LIST}, {_SHAPE}, leading:i64 -> element_dtype, i64", _concat),
+    _op("TensorListConcatLists", "first:variant, second:variant -> variant", _joined, first_shape),
+    _maker("TensorListResize", f"{_LIST}, length:i32", _resize),
+    _op("TensorListLength", f"{_LIST} -> i32", lambda handle: len(_list(handle).items), lambda handle: ()),
+    _op("TensorListElementShape", f"{_LIST} -> shape_type", lambda handle: _list(handle).element_shape),
+    _maker("OptionalNone", "", lambda: boxed(Optional(None))),
+    _maker("OptionalFromValue", "*values:any", lambda xs: boxed(Optional(tuple(xs))), side=_SIDE),
+    _op("OptionalHasValue", "optional:variant -> bool", lambda x: x.item().values is not None, lambda x: ()),
+    _op("OptionalGetValue", "optional:variant -> *", _get_value, side=_SIDE),
     # What ZerosLike and AddN mean on a list or an optional. TensorFlow has no ops of these names.
-    _op("_VariantZerosLike", "x:variant -> variant", _same, _zeros_like),
-    _op("_VariantAddN", "*terms:variant -> variant", _scalar, lambda terms: reduce(_add, terms)),
+    _op("_VariantZerosLike", "x:variant -> variant", _zeros_like, first_shape),
+    _maker("_VariantAddN", "*terms:variant", lambda terms: reduce(_add, terms)),
 ]

@@ -9,6 +9,7 @@ from gradlower.dialects.dtypes import FLOAT, REAL
 from gradlower.dialects.sizes import Dim, IllTyped, Shape, Size, Unknown, same_shape, same_size
 from gradlower.dialects.table import Attributes, op
 from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tf.elementwise import first_shape
 
 Item = TypeVar("Item")
 
@@ -33,16 +34,9 @@ def _in_layout(shape: Shape, layout: str) -> Shape:
     return (shape[0], shape[-1], *shape[1:-1]) if layout.startswith("NC") else shape
 
 
-def dims_of_rank(tensor: Tensor, rank: int, name: str) -> Shape:
-    """The sizes of an operand whose rank the op fixes, even if its type does not say so."""
-    if tensor.shape is not None and tensor.rank != rank:
-        raise IllTyped(f"'{name}' must have rank {rank}, not {tensor.rank}")
-    return tensor.shape or tuple(Size.fresh() for _ in range(rank))
-
-
 def _image(tensor: Tensor, attributes: Attributes, name: str = "x") -> Shape:
     layout = attributes["data_format"]
-    return tuple(to_channels_last(dims_of_rank(tensor, len(layout), name), layout))
+    return tuple(to_channels_last(tensor.dims_of_rank(len(layout), name), layout))
 
 
 def spatial(attributes: Attributes, name: str) -> list[int]:
@@ -101,7 +95,7 @@ def _slid(image: Shape, taps: Sequence[Dim], channels: Dim, attributes: Attribut
 
 def _convolved(x: Tensor, filter: Tensor, **attributes: Any) -> Shape:
     image = _image(x, attributes)
-    *taps, inputs, outputs = dims_of_rank(filter, len(image), "filter")
+    *taps, inputs, outputs = filter.dims_of_rank(len(image), "filter")
     channels = image[-1]
     is_static = isinstance(channels, int) and isinstance(inputs, int) and isinstance(outputs, int)
     if is_static and (int(channels) % int(inputs) or int(outputs) % int(channels // inputs)):
@@ -111,7 +105,7 @@ def _convolved(x: Tensor, filter: Tensor, **attributes: Any) -> Shape:
 
 def _convolved_depthwise(x: Tensor, filter: Tensor, **attributes: Any) -> Shape:
     image = _image(x, attributes)
-    *taps, inputs, multiplier = dims_of_rank(filter, len(image), "filter")
+    *taps, inputs, multiplier = filter.dims_of_rank(len(image), "filter")
     return _slid(image, taps, same_size(inputs, image[-1]) * multiplier, attributes)
 
 
@@ -122,8 +116,8 @@ def _pooled(x: Tensor, **attributes: Any) -> Shape:
 
 def _checked(operand: Tensor, forward: Shape, dy: Tensor) -> Shape:
     """The shape of an operand's gradient, provided that `dy` fits the forward op's result."""
-    same_shape(dims_of_rank(dy, len(forward), "dy"), forward)
-    return dims_of_rank(operand, len(forward), "x")
+    same_shape(dy.dims_of_rank(len(forward), "dy"), forward)
+    return operand.dims_of_rank(len(forward), "x")
 
 
 def _of_sizes(sizes: Tensor, like: Tensor) -> Tensor:
@@ -168,7 +162,7 @@ def _avg_pool_grad_shape(sizes: Tensor, dy: Tensor, **attributes: Any) -> Shape:
     return _checked(x, _pooled(x, **attributes), dy)
 
 
-def _with_window_operands(shape: Any) -> Any:
+def _of_v2_pool(shape: Any) -> Any:
     """The V2 pools take `ksize` and `strides` as their last operands."""
 
     def shape_of_v2(*operands: Tensor, **attributes: Any) -> Any:
@@ -198,25 +192,13 @@ TABLE = [
         _convolved_depthwise,
         _CONV_2D,
     ),
-    op("Conv2DBackpropInputV2", "x, filter, dy -> T", lambda x, filter, dy: x.shape, takes=REAL, **_CONV_2D),
-    op(
-        "Conv2DBackpropFilterV2",
-        "x, filter, dy -> T",
-        lambda x, filter, dy: filter.shape,
-        takes=REAL,
-        **_CONV_2D,
-    ),
+    op("Conv2DBackpropInputV2", "x, filter, dy -> T", first_shape, takes=REAL, **_CONV_2D),
+    op("Conv2DBackpropFilterV2", "x, filter, dy -> T", lambda x, w, dy: w.shape, takes=REAL, **_CONV_2D),
     op("MaxPool", "x -> T", _pooled, takes=REAL, **_MAX_POOL),
-    op("MaxPoolV2", f"x, {_WINDOW}", _with_window_operands(_pooled), takes=REAL, **_2D),
+    op("MaxPoolV2", f"x, {_WINDOW}", _of_v2_pool(_pooled), takes=REAL, **_2D),
     op("MaxPool3D", "x -> T", _pooled, takes=FLOAT, **_POOL, **_3D),
     op("MaxPoolGrad", "x, y, dy -> T", _max_pool_grad_shape, takes=REAL, **_MAX_POOL),
-    op(
-        "MaxPoolGradV2",
-        f"x, y, dy, {_WINDOW}",
-        _with_window_operands(_max_pool_grad_shape),
-        takes=REAL,
-        **_2D,
-    ),
+    op("MaxPoolGradV2", f"x, y, dy, {_WINDOW}", _of_v2_pool(_max_pool_grad_shape), takes=REAL, **_2D),
     op("MaxPool3DGrad", "x, y, dy -> T", _max_pool_grad_shape, takes=FLOAT, **_POOL, **_3D),
     op("MaxPoolGradGrad", "x, y, ddx -> T", _max_pool_grad_grad_shape, takes=REAL, **_POOL, **_2D),
     op("MaxPool3DGradGrad", "x, y, ddx -> T", _max_pool_grad_grad_shape, takes=FLOAT, **_POOL, **_3D),
