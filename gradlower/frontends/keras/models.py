@@ -21,7 +21,7 @@ from gradlower.frontends.tensorflow.graphs import Signatures
 _OWN_MODULE = "or write train and infer as the tf.functions of a tf.Module"
 _ONLY_INFER = 'or compile only the signature "infer"'
 # A guess is tried at a batch size that is unlikely to equal another size, and that splits evenly.
-_TRIAL_ROWS = 2520
+_PROBE_BATCH_SIZE = 2520
 
 
 def keras_signatures(
@@ -57,10 +57,11 @@ def _traced(function: Callable[..., Any], *specs: Any) -> Any:
     return tf.function(function, autograph=False).get_concrete_function(*specs)
 
 
-def _at_trial_size(specs: Sequence[Any]) -> list[Any]:
+def _with_fixed_batch(specs: Sequence[Any]) -> list[Any]:
     """An unknown batch size would broadcast against anything."""
     return [
-        tf.TensorSpec([n or _TRIAL_ROWS for n in x.shape[:1]] + list(x.shape[1:]), x.dtype) for x in specs
+        tf.TensorSpec([n or _PROBE_BATCH_SIZE for n in x.shape[:1]] + list(x.shape[1:]), x.dtype)
+        for x in specs
     ]
 
 
@@ -101,20 +102,19 @@ class _Tracer:
             return self._model._compute_loss(x=x, y=y, y_pred=predicted, training=True)
 
     def _input_specs(self, batch_size: int | None) -> list[Any]:
+        leaves = zip(self._x_names, keras.tree.flatten(self._inputs), strict=True)
         specs = [
             keras_inputs.input_spec(name, own, [batch[index] for batch in self._x_examples], batch_size)
-            for index, (name, own) in enumerate(
-                zip(self._x_names, keras.tree.flatten(self._inputs), strict=True)
-            )
+            for index, (name, own) in enumerate(leaves)
         ]
         if self._x_examples or keras_inputs.is_declared(self._model):
             return specs
         options = [(x, tf.TensorSpec(x.shape, tf.int32, x.name)) for x in specs]
         choice = best_guess(options, lambda xs: _traced(self._infer, xs))
         specs = [pair[index] for pair, index in zip(options, choice, strict=True)]
-        if doubtful := [x for x in specs if x.dtype.is_integer or x.shape.rank > 2]:
+        if uncertain := [x for x in specs if x.dtype.is_integer or x.shape.rank > 2]:
             self.notices.append(
-                f"the model declares no input, so its first call gives {described(doubtful)}; "
+                f"the model declares no input, so its first call gives {described(uncertain)}; "
                 f"for other types or sizes, {WAY_OUT}, and for a size that varies, two"
             )
         return specs
@@ -137,7 +137,7 @@ class _Tracer:
             return [label for (label,) in options]
         choice = best_guess(
             [[label.spec for label in labels] for labels in options],
-            lambda ys: _traced(self._loss, _at_trial_size(self._x_specs), _at_trial_size(ys)),
+            lambda ys: _traced(self._loss, _with_fixed_batch(self._x_specs), _with_fixed_batch(ys)),
         )
         labels = [labels[index] for labels, index in zip(options, choice, strict=True)]
         guess = described([label.spec for label in labels])
@@ -156,10 +156,8 @@ class _Tracer:
         results = [_traced(outputs_after_loss, xs, ys).structured_outputs for xs, ys in pairs]
         rows = self._x_specs[0].shape[0]
         return [
-            keras_inputs.example_label(
-                [ys[index] for ys in batches], [x[index] for x in results], output, rows
-            )
-            for index, output in enumerate(outputs)
+            keras_inputs.example_label([ys[at] for ys in batches], [x[at] for x in results], output, rows)
+            for at, output in enumerate(outputs)
         ]
 
     def add_training(self) -> None:
@@ -183,21 +181,21 @@ class _Tracer:
 
         self.functions["train"] = _traced(train, self._x_specs, [label.spec for label in labels])
         self.optimizer = optimizer
-        placed = list(enumerate(labels, len(self._x_specs)))
-        self.interfaces["train"] = Interface(
-            same_rows=[*range(len(self._x_specs)), *(at for at, label in placed if not label.follows_output)],
-            any_shape=[
-                at
-                for at, label in placed
-                if label.follows_output and label.spec.shape.as_list()[:1] == [None]
-            ],
-        )
+        self.interfaces["train"] = _training_interface(len(self._x_specs), labels)
         if _traced(lambda: optimizer.finalize_variable_values(weights)).captured_inputs:
-            self.functions["finalize"], self.interfaces["finalize"] = (
-                _traced(finalize),
-                Interface(is_last=True),
-            )
+            self.functions["finalize"] = _traced(finalize)
+            self.interfaces["finalize"] = Interface(is_last=True)
         self.notices += _dropped_settings(model)
+
+
+def _training_interface(input_count: int, labels: Sequence[Label]) -> Interface:
+    same_rows, any_shape = list(range(input_count)), []
+    for position, label in enumerate(labels, input_count):
+        if not label.follows_output:
+            same_rows.append(position)
+        elif label.spec.shape.as_list()[:1] == [None]:
+            any_shape.append(position)
+    return Interface(same_rows, any_shape)
 
 
 def _dropped_settings(model: Any) -> Iterator[str]:

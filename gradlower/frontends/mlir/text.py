@@ -42,6 +42,8 @@ _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.]+)\s*=\s*(?=loc\()", re.MULTILINE)
 _PLAIN_TENSOR_TYPE = re.compile(r"tensor<[\w?*]+>")
 _FILE_RANGE = re.compile(r'"(?:[^"\\]|\\.)*":(\d+)(?::(\d+)\s+to\s+\d*:\d+|(?=\s*[),\]]|\s+at\b))')
 _DENSE_BODY = re.compile(r'<((?:"[^"\\]*+(?:\\.[^"\\]*+)*+"|[^">]++)*+)>')
+# xDSL lets these escape from the constructors of types and attributes.
+_CONSTRUCTOR_FAULTS = ArithmeticError, AssertionError, DiagnosticException, LookupError, TypeError, ValueError
 
 
 def new_context() -> Context:
@@ -191,15 +193,7 @@ def parse_mlir(source: Source, allow_empty: bool = False) -> ModuleOp:
         message, offset = error.msg, error.span.start
     except RecursionError:
         message, offset = "the input is nested too deeply", parser.pos if parser else 0
-    except (
-        ArithmeticError,
-        AssertionError,
-        DiagnosticException,
-        LookupError,
-        TypeError,
-        ValueError,
-    ) as error:
-        # xDSL lets these escape from the constructors of types and attributes.
+    except _CONSTRUCTOR_FAULTS as error:
         message, offset = f"cannot read this: {error}", parser.pos if parser else 0
     message = message.strip().partition("\n")[0]
     raise InputError(Diagnostic(message[:1].lower() + message[1:], source.locate(offset)))

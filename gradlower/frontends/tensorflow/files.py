@@ -88,9 +88,8 @@ def _restore_optimizer(model: Any, file: Any) -> bool:
     optimizer = model.optimizer = keras.optimizers.deserialize(keras.optimizers.serialize(model.optimizer))
     optimizer.build(model.trainable_weights)
     saved = list(map(np.asarray, legacy_h5_format.load_optimizer_weights_from_hdf5_group(file)))
-    if not any(
-        x.any() for x in saved if x.shape or x.dtype.kind == "i"
-    ):  # No step, and nothing in the slots.
+    # Before its first step, an optimiser has counted nothing and its slots are empty.
+    if not any(x.any() for x in saved if x.shape or x.dtype.kind == "i"):
         return True
     is_in_order = str(file.attrs.get("keras_version")).startswith("3")  # Keras 2 lists the slots differently.
     if fits := is_in_order and [x.shape for x in saved] == [tuple(x.shape) for x in optimizer.variables]:

@@ -14,22 +14,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.util import nest
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    ModuleOp,
-    StringAttr,
-    SymbolRefAttr,
-)
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
 from gradlower.dialects.dtypes import Array, dtype_of_numpy
-from gradlower.dialects.functions import (
-    EXPORTED_NAMES,
-    Interface,
-    is_public,
-    name_attributes,
-)
+from gradlower.dialects.functions import EXPORTED_NAMES, Interface, is_public, name_attributes
 from gradlower.dialects.state import (
     assignment,
     call_once,

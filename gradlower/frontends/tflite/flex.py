@@ -1,4 +1,4 @@
-"""From a NodeDef, TensorFlow's own or the one inside a Flex op, to a `tf` op."""
+"""From the NodeDef inside a Flex op to a `tf` op."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from gradlower.dialects.operation import op_class
 from gradlower.dialects.sizes import IllTyped, Size
 from gradlower.dialects.table import Row
 from gradlower.dialects.tensor import Tensor, constant_of_bytes
+from gradlower.dialects.tf_type import ShapeAttr
 from gradlower.frontends.tflite.protos import DATA_TYPES, node_def_class
 
 _MAX_REPEATED_BYTES = 1 << 30
@@ -36,13 +37,11 @@ _unregistered = cache(builtin.UnregisteredOp.with_name)
 FLEX_PREFIX = "Flex"
 
 
-def op_of_node(
-    node: Any,
-    operands: Sequence[SSAValue],
-    result_types: Sequence[Attribute],
-    location: builtin.LocationAttr | None = None,
+def flex_op(
+    code: str, options: bytes, operands: Sequence[SSAValue], types: Sequence[Attribute], at: builtin.NameLoc
 ) -> Operation:
     """A detached op, unregistered if the table has no row for it. Raises IllTyped for a bad attribute."""
+    node = _node(code, options)
     name, attributes = f"tf.{node.op}", node.attr
     row = rows_of("tf").get(name)
     properties = {
@@ -50,21 +49,22 @@ def op_of_node(
         for key in sorted(attributes)
         if _is_spelt_out(key, attributes[key], row)
     }
-    types = [_with_contents(type, node.op, attributes) for type in result_types]
+    if node.op == "VarHandleOp" and "dtype" in attributes and "shape" in attributes:
+        types = [_with_contents(type, attributes) for type in types]
     kind = _unregistered(name) if row is None else op_class(row)
-    return kind.create(operands=operands, result_types=types, properties=properties, location=location)
+    return kind.create(operands=operands, result_types=types, properties=properties, location=at)
 
 
-def dtype_of_proto(number: int) -> DType:
+def _dtype(number: int) -> DType:
     if number not in DATA_TYPES:
         raise IllTyped(f"uses TensorFlow's element type {number}, which gradlower does not know")
     return DATA_TYPES[number]
 
 
-def tensor_of_proto(dtype: int, shape: Any) -> Tensor:
+def _declared(dtype: int, shape: Any) -> Tensor:
     """What a DataType and a TensorShapeProto describe."""
     sizes = tuple(Size.fresh() if dim.size < 0 else dim.size for dim in shape.dim)
-    return Tensor(dtype_of_proto(dtype), None if shape.unknown_rank else sizes)
+    return Tensor(_dtype(dtype), None if shape.unknown_rank else sizes)
 
 
 def _is_spelt_out(name: str, value: Any, row: Row | None) -> bool:
@@ -79,14 +79,11 @@ def _is_spelt_out(name: str, value: Any, row: Row | None) -> bool:
     return kind not in ("type", "shape")
 
 
-def _with_contents(type: Attribute, op: str, attributes: Mapping[str, Any]) -> Attribute:
+def _with_contents(type: Attribute, attributes: Mapping[str, Any]) -> Attribute:
     """A handle's type says what it holds, where a NodeDef has attributes for that."""
-    tensor = Tensor.of_type(type)
-    if tensor.dtype is RESOURCE and op == "VarHandleOp" and "dtype" in attributes and "shape" in attributes:
-        return Tensor(
-            RESOURCE, (), holds=tensor_of_proto(attributes["dtype"].type, attributes["shape"].shape)
-        ).type
-    return type
+    if Tensor.of_type(type).dtype is not RESOURCE:
+        return type
+    return Tensor(RESOURCE, (), holds=_declared(attributes["dtype"].type, attributes["shape"].shape)).type
 
 
 def _attribute(value: Any) -> Attribute:
@@ -105,21 +102,18 @@ def _item(kind: str, value: Any) -> Attribute:
         case "s":
             return builtin.StringAttr(value.decode(errors="backslashreplace"))
         case "type":
-            return dtype_of_proto(value).attribute
+            return _dtype(value).attribute
         case "shape":
-            sizes = None if value.unknown_rank else tuple(dim.size for dim in value.dim)
-            return AttributeSpec(Kind.SHAPE).encode(sizes)
+            return ShapeAttr(None if value.unknown_rank else tuple(dim.size for dim in value.dim))
         case "func":
             return builtin.SymbolRefAttr(value.name)
         case "tensor":
             return _dense(value)
-    if kind not in _KINDS:
-        raise IllTyped(f"has an attribute that is a {kind}")
     return AttributeSpec(_KINDS[kind]).encode(value)
 
 
 def _dense(proto: Any) -> Attribute:
-    declared = tensor_of_proto(proto.dtype, proto.tensor_shape)
+    declared = _declared(proto.dtype, proto.tensor_shape)
     if not declared.is_static:
         raise IllTyped("has a constant of unknown shape")
     dtype, shape = declared.dtype, tuple(map(int, declared.dims))
@@ -142,7 +136,7 @@ def _listed_bytes(proto: Any, dtype: DType, count: int) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def flex_node(custom_code: str, options: bytes) -> Any:
+def _node(custom_code: str, options: bytes) -> Any:
     """The NodeDef in a Flex op's options."""
     try:
         node = node_def_class().FromString(bytes(flexbuffers.GetRoot(options).AsVector[1].AsStringBytes))

@@ -43,9 +43,8 @@ def node_def_class() -> Any:
     messages: dict[str, Any] = {}
     for path, fields in _MESSAGES.items():
         outer, _, name = path.rpartition(".")
-        message = messages[path] = (messages[outer].nested_type if outer else file.message_type).add(
-            name=name
-        )
+        siblings = messages[outer].nested_type if outer else file.message_type
+        message = messages[path] = siblings.add(name=name)
         for number, type, field_name in map(str.split, fields.split(",")):
             _add_field(message, int(number), type, field_name)
     messages["NodeDef.AttrEntry"].options.map_entry = True
@@ -58,9 +57,8 @@ def node_def_class() -> Any:
 
 
 def _add_field(message: Any, number: int, type: str, name: str) -> None:
-    field = message.field.add(
-        name=name, number=number, label=f"LABEL_{'REPEATED' if '*' in type else 'OPTIONAL'}"
-    )
+    label = "LABEL_REPEATED" if "*" in type else "LABEL_OPTIONAL"
+    field = message.field.add(name=name, number=number, label=label)
     if (type := type.lstrip("*")) in _MESSAGES:
         field.type, field.type_name = field.TYPE_MESSAGE, f".{type}"
     else:

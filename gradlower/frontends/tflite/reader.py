@@ -29,7 +29,7 @@ from gradlower.dialects.table import Row
 from gradlower.dialects.tensor import Tensor, constant_of_bytes
 from gradlower.dialects.verbatim import keep_verbatim
 from gradlower.errors import Diagnostic, InputError, Location
-from gradlower.frontends.tflite.flex import FLEX_PREFIX, flex_node, op_of_node
+from gradlower.frontends.tflite.flex import FLEX_PREFIX, flex_op
 from gradlower.frontends.tflite.variables import type_the_handles
 
 # These describe the layout of the file that was read, and would mislead a runtime about the new one.
@@ -95,13 +95,10 @@ class _ModelReader:
         if len(set(keys)) != len(keys):
             raise IllTyped("two of its signatures have one name")
         if all(signature.subgraphIndex for _, signature in entries):
-            entries.append(
-                (_UNLISTED, schema.SignatureDefT(signatureKey=b"subgraph_0" if b"main" in keys else b"main"))
-            )
+            key = b"subgraph_0" if b"main" in keys else b"main"
+            entries.append((_UNLISTED, schema.SignatureDefT(signatureKey=key)))
         entries.sort(key=lambda entry: entry[1].subgraphIndex)
-        return [
-            (self._new_name(signature.signatureKey), position, signature) for position, signature in entries
-        ]
+        return [(self._new_name(entry.signatureKey), position, entry) for position, entry in entries]
 
     def _entry_point(self, name: str, position: int, signature: Any) -> FuncOp:
         with _about(f"the signature '{name}'"):
@@ -132,10 +129,8 @@ class _ModelReader:
 
     def _attributes(self, metadata: dict[str, bytes]) -> dict[str, Attribute]:
         attributes: dict[str, Attribute] = {records.DESCRIPTION: StringAttr(text_of(self.model.description))}
-        for key, files in (
-            (records.METADATA, metadata),
-            (records.APPENDED_FILES, appended_files(self.content)),
-        ):
+        folders = {records.METADATA: metadata, records.APPENDED_FILES: appended_files(self.content)}
+        for key, files in folders.items():
             if files:
                 attributes[key] = DictionaryAttr({name: tfl.ConstBytes(data) for name, data in files.items()})
         return attributes
@@ -250,31 +245,23 @@ class _SubgraphReader:
         location = self._location(f":op {position}" + (f" ({name})" if name else ""))
         inputs += [-1] * (_OPERAND_COUNTS.get(row.name, 0) - len(inputs))
         operands = [self._operand(index, location) for index in inputs]
-        if row.name == "tfl.custom":
-            op = self._custom(row, text_of(code.customCode), operator, operands, types, location)
-        else:
+        op: Operation
+        if row.name != "tfl.custom":
             op = self._builtin(row, operator, operands, types, location)
+        elif (custom_code := text_of(code.customCode)).startswith(FLEX_PREFIX):
+            op = flex_op(custom_code, self._custom_options(operator), operands, types, location)
+        else:
+            options = tfl.ConstBytes(self._custom_options(operator))
+            attributes = {"custom_code": custom_code, "custom_option": options}
+            op = create_op(row, operands, attributes, types, location)
         if op.name.startswith("tfl."):
             op.attributes.update(self._remarks(code, operator))
         self._block.add_op(op)
         self._values.update(zip(outputs, op.results, strict=True))
 
-    def _custom(
-        self,
-        row: Row,
-        code: str,
-        operator: Any,
-        operands: list[SSAValue],
-        types: list[Attribute],
-        at: NameLoc,
-    ) -> Operation:
+    def _custom_options(self, operator: Any) -> bytes:
         place = operator.largeCustomOptionsOffset, operator.largeCustomOptionsSize
-        options = stored_bytes(self._model.content, operator.customOptions, *place)
-        if code.startswith(FLEX_PREFIX):
-            return op_of_node(flex_node(code, options), operands, types, at)
-        return create_op(
-            row, operands, {"custom_code": code, "custom_option": tfl.ConstBytes(options)}, types, at
-        )
+        return stored_bytes(self._model.content, operator.customOptions, *place)
 
     def _builtin(
         self, row: Row, operator: Any, operands: list[SSAValue], types: list[Attribute], at: NameLoc
@@ -295,10 +282,8 @@ class _SubgraphReader:
         if code.version > 1:
             yield records.VERSION, records.to_attribute(code.version)
         if intermediates := listed(operator.intermediates):
-            yield (
-                records.INTERMEDIATES,
-                ArrayAttr([declared_type(self._tensor(i)).type for i in intermediates]),
-            )
+            types = [declared_type(self._tensor(index)).type for index in intermediates]
+            yield records.INTERMEDIATES, ArrayAttr(types)
         if listed(operator.mutatingVariableInputs):
             yield records.MUTATED, records.to_attribute(operator.mutatingVariableInputs)
 

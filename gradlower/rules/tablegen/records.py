@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -12,7 +12,7 @@ from gradlower.rules.model import Span
 from gradlower.rules.resolver import Node
 
 Scope: TypeAlias = Mapping[str, Any]
-_MAX_TURNS = 4096
+_MAX_RANGE = 4096
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class Records:
         match node.data, node.children:
             case "number", [digits]:
                 return _integer(digits)
-            case "span", [first, last] if abs(_integer(last)) - _integer(first) < _MAX_TURNS:
+            case "span", [first, last] if abs(_integer(last)) - _integer(first) < _MAX_RANGE:
                 return list(range(_integer(first), abs(_integer(last)) + 1))  # `0-3` reads as 0 and -3.
             case "string", parts:
                 return "".join(re.sub(r"\\(.)", r"\1", part[1:-1]) for part in parts)
@@ -174,10 +174,12 @@ class Records:
                 return Argument(None, name[1:], span)
             case "unset", _:
                 return None
-            case "bang", [name, *_] if name in _OPERATORS:
-                operands = [self._value(x, scope) for x in node.children[1:] if x.data != "type"]
-                if (result := _OPERATORS[name](operands)) is not None:
-                    return result
+            case "bang", ["!strconcat" | "!listconcat" as name, *parts]:
+                operands = [self._value(x, scope) for x in parts if x.data != "type"]
+                if name == "!strconcat":
+                    return "".join(map(_text, operands))
+                if all(isinstance(x, list) for x in operands):
+                    return [x for items in operands for x in items]
         return Record(span.text, (), span)
 
 
@@ -187,13 +189,3 @@ def _integer(digits: str) -> int:
 
 def _text(value: Any) -> str:
     return value.name if isinstance(value, Record) else str(value)
-
-
-def _joined(lists: list[Any]) -> list[Any] | None:
-    return [x for items in lists for x in items] if all(isinstance(x, list) for x in lists) else None
-
-
-_OPERATORS: dict[str, Callable[[list[Any]], Any]] = {
-    "!listconcat": _joined,
-    "!strconcat": lambda parts: "".join(map(_text, parts)),
-}

@@ -1,4 +1,4 @@
-"""Turns one `Pattern` record into a rule."""
+"""The translation of one `Pattern` record into a rule."""
 
 from __future__ import annotations
 
