@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterable, Mapping
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from gradlower.analysis.variables import takes_a_variable
+from gradlower.analysis.variables import variable_of
 from gradlower.dialects.dtypes import INEXACT, RESOURCE, VARIANT
 from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import TableOp, effect_of
@@ -32,22 +32,11 @@ def _can_vary(tensor: Tensor) -> bool:
     return tensor.dtype.kind in (*INEXACT, "opaque")
 
 
-def _variable_of(op: Operation) -> Hashable:
-    """The name of the one variable that `op` uses, or None if that is not plain to see."""
-    handle, *others = (x for x in op.operands if Tensor.of_type(x.type).dtype is RESOURCE)
-    maker = handle.op if isinstance(handle, OpResult) and not others else None
-    return (
-        (maker.attrs["container"], maker.attrs["shared_name"])
-        if isinstance(maker, TableOp) and maker.name == "tf.VarHandleOp"
-        else None
-    )
-
-
 class Activity:
     def __init__(self, functions: Mapping[str, FuncOp], rules: Rules) -> None:
         self._functions, self._rules = functions, rules
         # The variables that have been given a value that varies. None stands for any variable.
-        self._stored: frozenset[Hashable] = frozenset()
+        self._stored: frozenset[str | None] = frozenset()
         self._known: dict[Hashable, frozenset[int]] = {}
 
     def spread(self, ops: Iterable[Operation], active: set[SSAValue]) -> None:
@@ -75,12 +64,12 @@ class Activity:
         if op.name in BRANCHES:
             arguments = frozenset(index - 1 for index in varying if index)
             return {index for name in callees(op) for index in self._through(name, arguments)}
-        if takes_a_variable(op):
-            variable = _variable_of(op)
+        if handles := [x for x in op.operands if Tensor.of_type(x.type).dtype is RESOURCE]:
+            variable = variable_of(handles[0]) if len(handles) == 1 else None
             if effect_of(op) is Effect.WRITE and varying:
                 self._stored |= {variable}
             is_stored = variable is None or not self._stored.isdisjoint((variable, None))
-            return everything if is_stored else ()
+            return everything if is_stored or varying else ()
         return everything if varying and not self._stops_gradients(op) else ()
 
     def _through(self, name: str, varying: frozenset[int]) -> frozenset[int]:

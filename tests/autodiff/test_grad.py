@@ -283,6 +283,16 @@ def test_an_update_of_another_variable_is_no_obstacle():
     assert_close(gradlower.run(gradlower.grad(model), [ones, ones]).values(), [model.w])
 
 
+def test_a_gradient_passes_an_op_that_also_takes_a_variable():
+    model = tf.Module()
+    model.v = tf.Variable(0.0)
+    model.step = tf.function(
+        lambda x: tf.identity_n([x * x, model.v.handle])[0], [tf.TensorSpec([2])], autograph=False
+    )
+    x, upstream = floats((2,), (2,))
+    assert_close(gradlower.run(gradlower.grad(model), [x, upstream]).values(), [2 * x * upstream])
+
+
 def test_random_draws_in_nested_loops_are_refused():
     def noisy(x):
         def repeated(step, h):
