@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from gradlower.autodiff import numerical
-from gradlower.autodiff.numerical import Function, directional_derivative, inner_product, one_hot, unit_steps
+from gradlower.autodiff.numerical import Function, basis, directional_derivative, inner_product, is_inexact
 from gradlower.autodiff.program import Wrt, chosen_inputs, differentiate
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_point, input_names, output_names
@@ -28,6 +29,9 @@ _PROBES = 3
 # A later step is tried only where the others disagree: it may avoid a kink, or suit the scale better.
 _STEPS = (numerical.STEP, 1e-8, 1e-4)
 _UNKNOWN_SIZE = 2
+
+# From a step to the numerical derivative of each result, along one direction.
+_Change = Callable[[float], dict[str, Array]]
 
 
 @dataclass(frozen=True)
@@ -75,15 +79,10 @@ def check_program(
     backward = module.clone() if numerical.has_f32_only_ops(module) else numerical.widened(module)
     differentiate(backward, signature, wrt, options)
     forward, pull_back = (numerical.as_function(x, entry.sym_name.data, options) for x in (module, backward))
-    candidates = (
-        _drawn_inputs(entry, random) if inputs is None else [list(map(numerical.widened_array, inputs))]
-    )
-    point, results = _usable_point(entry, forward, candidates, is_drawn=inputs is None)
-    floats = [
-        (name, y) for name, y in zip(output_names(entry), results, strict=True) if numerical.is_inexact(y)
-    ]
+    point, results = _usable_point(entry, forward, inputs, random)
+    floats = {name: y for name, y in zip(output_names(entry), results, strict=True) if is_inexact(y)}
     chosen = {index: input_names(entry)[index] for index in chosen_inputs(entry, wrt)}
-    comparison = _Comparison(forward, pull_back, point, dict(floats), chosen, tolerance)
+    comparison = _Comparison(forward, pull_back, point, floats, chosen, tolerance)
     if worst := max(comparison.reports(random), key=lambda report: report.error, default=None):
         return worst
     raise InputError(at_op(entry, "there is nothing to compare: the inputs or the results are empty"))
@@ -102,27 +101,28 @@ def _drawn_inputs(entry: FuncOp, random: np.random.Generator) -> Iterator[list[A
             shape = [size if isinstance(size, int) else _UNKNOWN_SIZE for size in tensor.shape]
             real, imaginary = random.uniform(low, high, (2, *shape))
             values = {"float": real, "complex": real + 1j * imaginary, "bool": real > (low + high) / 2}
-            arrays.append(
-                np.asarray(values.get(tensor.dtype.kind, np.full(shape, integer, tensor.dtype.numpy)))
-            )
+            integers = np.full(shape, integer, tensor.dtype.numpy)
+            arrays.append(np.asarray(values.get(tensor.dtype.kind, integers)))
         yield arrays
 
 
 def _usable_point(
-    entry: FuncOp, forward: Function, candidates: Iterator[list[Array]] | list[list[Array]], is_drawn: bool
+    entry: FuncOp, forward: Function, inputs: Sequence[Array] | None, random: np.random.Generator
 ) -> tuple[list[Array], Sequence[Array]]:
+    """The given inputs, or else the first drawn ones with finite results, and those results."""
+    candidates = _drawn_inputs(entry, random) if inputs is None else [[*map(numerical.widened_array, inputs)]]
     notes = []
     for point in candidates:
         try:
             results = forward(point)
         except InputError as error:
-            if not is_drawn:
+            if inputs is not None:
                 raise
             notes = [note(error.diagnostics[0].message, error.diagnostics[0].location)]
             continue
-        if all(np.isfinite(y).all() for y in results if numerical.is_inexact(y)):
+        if numerical.are_finite(results):
             return point, results
-    which = "random inputs; give suitable ones with --inputs" if is_drawn else "these inputs"
+    which = "random inputs; give suitable ones with --inputs" if inputs is None else "these inputs"
     raise InputError(at_op(entry, f"the program has no finite results for {which}", notes))
 
 
@@ -137,33 +137,30 @@ class _Comparison:
 
     def reports(self, random: np.random.Generator) -> Iterator[GradientReport]:
         small = [index for index in self.chosen if self.point[index].size <= _JACOBIAN_LIMIT]
-        changes = {
-            index: [
-                self._change(index, one_hot(self.point[index], *at)) for at in unit_steps(self.point[index])
-            ]
+        elements = [
+            (index, at, direction, self._change(index, direction))
             for index in small
-        }
+            for at, direction in basis(self.point[index])
+        ]
         for name, y in self.outputs.items():
             for _ in range(_PROBES if y.size else 0):
                 upstream = numerical.random_like(y, random)
                 for index, gradient in self._gradients(name, upstream).items():
                     if gradient.size and (index not in small or y.size > _JACOBIAN_LIMIT):
                         yield self._probed(index, gradient, name, upstream, random)
-            for position, unit in unit_steps(y) if small and y.size <= _JACOBIAN_LIMIT else ():
-                upstream = one_hot(y, position, unit)
+            for position, upstream in basis(y) if small and y.size <= _JACOBIAN_LIMIT else ():
                 gradients = self._gradients(name, upstream)
-                for index in small:
-                    for at, change in zip(unit_steps(self.point[index]), changes[index], strict=True):
-                        direction = one_hot(self.point[index], *at)
-                        report = self._compared(index, gradients[index], direction, name, upstream, change)
-                        yield replace(report, input_index=at[0], output_index=position)
+                for index, at, direction, change in elements:
+                    report = self._compared(index, gradients[index], direction, name, upstream, change)
+                    yield replace(report, input_index=at, output_index=position)
 
     def _gradients(self, output: str, upstream: Array) -> dict[int, Array]:
         seeds = [upstream if name == output else np.zeros_like(y) for name, y in self.outputs.items()]
         return dict(zip(self.chosen, self.pull_back([*self.point, *seeds]), strict=True))
 
     def _change(self, index: int, direction: Array) -> _Change:
-        return _Change(self, index, direction)
+        derivative = partial(directional_derivative, self.forward, self.point, index, direction)
+        return cache(lambda step: dict(zip(self.outputs, derivative(step), strict=True)))
 
     def _compared(
         self, index: int, gradient: Array, direction: Array, output: str, upstream: Array, change: _Change
@@ -174,7 +171,7 @@ class _Comparison:
         floor = 1e-4 * (1 + float(np.linalg.norm(upstream * self.outputs[output])))
         outcomes = []
         for step in _STEPS:
-            estimate = inner_product([upstream], [change.at(step)[output]])
+            estimate = inner_product([upstream], [change(step)[output]])
             error = abs(symbolic - estimate) / max(abs(symbolic), abs(estimate), floor)
             outcomes.append((math.inf if math.isnan(error) else error, estimate))
             if error <= self.tolerance:
@@ -203,18 +200,3 @@ class _Comparison:
         if report.passed:
             return whole
         return replace(report, input_index=tuple(map(int, np.unravel_index(part.start, gradient.shape))))
-
-
-class _Change:
-    """The numerical derivative of every result along one direction, computed once for each step."""
-
-    def __init__(self, comparison: _Comparison, index: int, direction: Array) -> None:
-        self._comparison, self._index, self._direction = comparison, index, direction
-        self._by_step: dict[float, dict[str, Array]] = {}
-
-    def at(self, step: float) -> dict[str, Array]:
-        if step not in self._by_step:
-            owner = self._comparison
-            changes = directional_derivative(owner.forward, owner.point, self._index, self._direction, step)
-            self._by_step[step] = dict(zip(owner.outputs, changes, strict=True))
-        return self._by_step[step]

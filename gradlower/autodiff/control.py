@@ -50,10 +50,9 @@ def through_branches(sweep: Sweep, op: TableOp, upstream: Sequence[SSAValue | No
     inputs = [arguments[index] for index in varying]
     attributes = {**_branch_attributes(op, names), "is_stateless": True}
     gradients = sweep.draft.emit(op.name, [selector, *operands], _types(inputs), **attributes)
-    reached = [any(index in backward.reached for backward in backwards) for index in varying]
-    return [
-        term for term, is_reached in zip(_terms(sweep, inputs, gradients), reached, strict=True) if is_reached
-    ]
+    reached = {index for backward in backwards for index in backward.reached}
+    terms = _terms(sweep, inputs, gradients)
+    return [term for index, term in zip(varying, terms, strict=True) if index in reached]
 
 
 def _kept_from_branches(

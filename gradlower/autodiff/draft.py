@@ -16,7 +16,7 @@ from gradlower.dialects.dtypes import I32
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, create_op
 from gradlower.dialects.sizes import IllTyped
-from gradlower.dialects.table import Attributes
+from gradlower.dialects.table import Attributes, Row
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError
 from gradlower.passes.inlining import copy_body
@@ -88,7 +88,7 @@ class Draft:
         row, builder = row_named(name), self.builder(before.location if before else None)
         values = builder.values_for(row, operands)
         builder.insert_before(before or self._end, values)
-        op = create_op(row, values, _with_defaults(name, attributes), types, builder.location)
+        op = create_op(row, values, _with_defaults(row, attributes), types, builder.location)
         self.block.insert_op_before(op, before or self._end)
         self._take_in(op)
         return op.results
@@ -115,7 +115,7 @@ class Draft:
         self.facts.passed(op.results)
 
 
-def _with_defaults(name: str, given: Attributes) -> Attributes:
+def _with_defaults(row: Row, given: Attributes) -> Attributes:
     """All the attributes of an op. None leaves a derived one to be read from the result types."""
-    specs = row_named(name).attributes
+    specs = row.attributes
     return {key: None if spec.derived else given.get(key, spec.default) for key, spec in specs.items()}

@@ -25,7 +25,7 @@ class Effects:
         """Whether `op` changes nothing, and gives the same results each time."""
         if op.name == CALL_ONCE:
             return False
-        if inner := self._inner_ops(op):
+        if inner := [x for name in callees(op) for x in self._functions[name].body.ops]:
             return all(isinstance(x, ReturnOp) or self.is_repeatable(x) for x in inner)
         if takes_a_variable(op) and effect_of(op) is Effect.READ:
             return not self._has_writes
@@ -36,6 +36,3 @@ class Effects:
             is_unused = all(result.first_use is None for result in op.results)
             if is_unused and self.is_repeatable(op) and not (keeps_checks and op.name in CHECKS):
                 block.erase_op(op)
-
-    def _inner_ops(self, op: Operation) -> list[Operation]:
-        return [inner for name in callees(op) for inner in self._functions[name].body.ops]

@@ -9,6 +9,7 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from gradlower.analysis.facts import Facts
+from gradlower.autodiff.draft import without_value
 from gradlower.dialects.locations import at_op, location_of
 from gradlower.dialects.operation import TableOp, set_type
 from gradlower.dialects.tensor import Tensor
@@ -91,8 +92,7 @@ def _evaluate(
     for name, formula in rule.formulas.items():
         if not any(operand in wanted for operand in operands[name]):
             continue
-        expected = [builder.facts[operand] for operand in operands[name]]
-        expected = [Tensor(x.dtype, x.shape, holds=x.holds) for x in expected]
+        expected = [without_value(builder.facts[operand]) for operand in operands[name]]
         value, count = evaluator.evaluate(formula, bound, expected), len(expected)
         if isinstance(value, SSAValue) and isinstance(bound[name], list):
             value = [value]

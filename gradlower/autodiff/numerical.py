@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute
 
 from gradlower.dialects.dtypes import C128, F64, INEXACT, Array, dtype_of_numpy
 from gradlower.dialects.functions import callees, functions_of
@@ -34,6 +34,10 @@ def is_inexact(array: Array) -> bool:
     return dtype is not None and dtype.kind in INEXACT
 
 
+def are_finite(arrays: Iterable[Array]) -> bool:
+    return all(np.isfinite(array).all() for array in arrays if is_inexact(array))
+
+
 def widened_array(array: Array) -> Array:
     """Floats as f64, complex numbers as c128, and anything else as it is."""
     dtype = dtype_of_numpy(array.dtype)
@@ -44,10 +48,6 @@ def _widened_tensor(tensor: Tensor) -> Tensor:
     value = None if tensor.value is None else widened_array(tensor.value)
     holds = tensor.holds and _widened_tensor(tensor.holds)
     return Tensor(_WIDEST.get(tensor.dtype.kind, tensor.dtype), tensor.shape, value, holds)
-
-
-def _widened_type(type: Attribute) -> Attribute:
-    return _widened_tensor(Tensor.of_type(type)).type
 
 
 def _is_f32_only(row: Row) -> bool:
@@ -73,7 +73,7 @@ def widened(module: ModuleOp) -> ModuleOp:
                     op.properties[name] = op.row.attributes[name].encode(_widened_tensor(value))
             op._decoded = None  # Some attributes are read from the result types.
         for value in (*op.results, *(op.args if isinstance(op, FuncOp) and op.body.blocks else ())):
-            set_type(value, _widened_type(value.type))
+            set_type(value, _widened_tensor(Tensor.of_type(value.type)).type)
     for function in functions_of(wide).values():
         function.update_function_type()
     return wide
@@ -99,37 +99,33 @@ def random_like(array: Array, random: np.random.Generator) -> Array:
     return np.asarray(real + 1j * imaginary if array.dtype.kind == "c" else real)
 
 
+def shifted(inputs: Sequence[Array], index: int, offset: Array) -> list[Array]:
+    return [*inputs[:index], np.asarray(inputs[index] + offset), *inputs[index + 1 :]]
+
+
 def directional_derivative(
     function: Function, inputs: Sequence[Array], index: int, direction: Array, step: float = STEP
 ) -> list[Array]:
     """How each float result changes as input `index` moves along `direction`."""
-
-    def moved(distance: float) -> list[Array]:
-        shifted = [*inputs[:index], np.asarray(inputs[index] + distance * direction), *inputs[index + 1 :]]
-        return [result for result in function(shifted) if is_inexact(result)]
-
     with np.errstate(all="ignore"):
-        return [np.asarray((a - b) / (2 * step)) for a, b in zip(moved(step), moved(-step), strict=True)]
+        above, below = (function(shifted(inputs, index, x * direction)) for x in (step, -step))
+        return [np.asarray((a - b) / (2 * step)) for a, b in zip(above, below, strict=True) if is_inexact(a)]
 
 
-def unit_steps(array: Array) -> list[tuple[tuple[int, ...], complex]]:
-    """Each real degree of freedom of `array`: a position, and 1 or, for an imaginary part, 1j."""
-    units = (1, 1j) if array.dtype.kind == "c" else (1,)
-    return [(position, unit) for position in np.ndindex(array.shape) for unit in units]
-
-
-def one_hot(array: Array, position: tuple[int, ...], unit: complex) -> Array:
-    direction = np.zeros_like(array)
-    direction[position] = unit
-    return direction
+def basis(array: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
+    """Each real degree of freedom of `array`: a position, and zeros with a 1 or a 1j there."""
+    for position, unit in product(np.ndindex(array.shape), (1, 1j) if array.dtype.kind == "c" else (1,)):
+        direction = np.zeros_like(array)
+        direction[position] = unit
+        yield position, direction
 
 
 def numerical_gradient(
-    function: Function, inputs: Sequence[Array], index: int, upstream: Sequence[Array], step: float = STEP
+    function: Function, inputs: Sequence[Array], index: int, upstream: Sequence[Array]
 ) -> Array:
     """The gradient for input `index`, given an upstream gradient for each float result."""
-    gradient: Any = np.zeros_like(inputs[index])
-    for position, unit in unit_steps(gradient):
-        change = directional_derivative(function, inputs, index, one_hot(gradient, position, unit), step)
-        gradient[position] += unit * inner_product(upstream, change)
-    return np.asarray(gradient)
+    gradient = np.zeros_like(inputs[index])
+    for position, direction in basis(gradient):
+        change = directional_derivative(function, inputs, index, direction)
+        gradient[position] += direction[position] * inner_product(upstream, change)
+    return gradient

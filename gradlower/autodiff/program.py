@@ -14,16 +14,14 @@ from gradlower.autodiff.sweep import Differentiator, Sweep
 from gradlower.dialects.functions import (
     EXPORTED_NAMES,
     entry_point,
-    functions_of,
     input_names,
     name_attributes,
     output_names,
-    reachable,
     returned,
 )
 from gradlower.dialects.locations import at_op
 from gradlower.errors import InputError, suggest
-from gradlower.passes.compilation import Options
+from gradlower.passes.compilation import Compilation, Options
 from gradlower.passes.inlining import inline_calls
 from gradlower.passes.raising import raise_ops
 
@@ -58,10 +56,7 @@ def differentiate(module: ModuleOp, signature: str | None, wrt: Wrt, options: Op
     backward.attributes.update({key: x for key, x in entry.attributes.items() if key == EXPORTED_NAMES})
     module.body.block.insert_op_before(backward, entry)
     module.body.block.erase_op(entry)
-    needed = reachable(module, [backward])
-    for function in functions_of(module).values():
-        if function not in needed:
-            module.body.block.erase_op(function)
+    Compilation(module, [backward], options).drop_unreachable_functions()
 
 
 def chosen_inputs(entry: FuncOp, wrt: Wrt) -> list[int]:
