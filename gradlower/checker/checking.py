@@ -19,11 +19,11 @@ from gradlower.autodiff.numerical import is_inexact
 from gradlower.backends import target_named, target_names
 from gradlower.checker import derivatives
 from gradlower.checker.containers import unpacked
-from gradlower.checker.equivalence import Refuted, Runner, Sides, compare
+from gradlower.checker.equivalence import Runner, Sides, compare
 from gradlower.checker.extremes import compare_at_extremes
 from gradlower.checker.fitting import has_preconditions, instances
 from gradlower.checker.instances import Draft, Instance, isolated
-from gradlower.checker.report import Status, Verdict
+from gradlower.checker.report import Refuted, Status, Verdict
 from gradlower.checker.seeds import Seeds, builtin_examples
 from gradlower.checker.values import NOT_FINITE, extreme_input_sets, input_sets, kinks_of, smooth_input_sets
 from gradlower.dialects.table import Row
@@ -51,6 +51,7 @@ class Effort:
 
 THOROUGH = Effort(instances=100, input_sets=7, attempts=1000)
 QUICK = Effort(instances=4, input_sets=4, attempts=40)
+_SEED = 0
 _PATIENCE = 1000
 _SHRINKING_ATTEMPTS = 60
 _REPEATS = 8  # A test draws its values anew, and may miss the ones that showed a fault.
@@ -62,10 +63,8 @@ InstanceTest = Callable[[Instance, Random], tuple[Status, int] | str]
 class Checker:
     """Checks a user's `own` rules thoroughly, or else the many built-in ones quickly."""
 
-    def __init__(
-        self, own: Rules | None, examples: Sequence[ModuleOp], fast_math: bool, seed: int = 0
-    ) -> None:
-        self._own, self._seed = own, seed
+    def __init__(self, own: Rules | None, examples: Sequence[ModuleOp], fast_math: bool) -> None:
+        self._own = own
         self.effort = QUICK if own is None else THOROUGH
         subjects = builtin_rules() if own is None else own
         self.subjects: list[AnyRule] = [*subjects, *subjects.gradients()]
@@ -92,7 +91,7 @@ class Checker:
 
     def _search(self, rule: AnyRule, tests: Sequence[tuple[AnyRule, InstanceTest]]) -> Verdict:
         """The verdict from instances of each pattern. After a counterexample, only smaller ones are tried."""
-        random = Random(f"{self._seed} {Verdict.on(rule, 'unchecked', 0).rule}")
+        random = Random(f"{_SEED} {Verdict.on(rule, 'unchecked', 0).rule}")
         sources = [(instances(pattern, self._seeds, random), test) for pattern, test in tests]
         cases: Counter[Status] = Counter()
         obstacles: Counter[str] = Counter()
@@ -157,11 +156,9 @@ class Checker:
             is_definition = self._is_definition(rule, instance)
             if self._own is None and _defines_a_generator(rule):
                 instance, is_definition = replace(instance, module=after), True
-            inputs = islice(
-                input_sets(instance, kinks, random), 1 if is_definition else self.effort.input_sets
-            )
+            count = 1 if is_definition else self.effort.input_sets
             sides = Sides(instance.module, after, self._runner)
-            agreed = compare(sides, inputs, is_exact)
+            agreed = compare(sides, islice(input_sets(instance, kinks, random), count), is_exact)
             if not is_definition:
                 compare_at_extremes(sides, extreme_input_sets(instance.inputs, random))
         except Refuted:
@@ -218,7 +215,6 @@ class Checker:
         self, rule: GradientRule, lowering: Rule | None, instance: Instance, random: Random
     ) -> tuple[Status, int] | str:
         """Tests a gradient on one instance, which counts only if `lowering`, when given, takes part."""
-        fast_math = self._settings.fast_math
         if not any(map(is_inexact, instance.inputs)):
             return "no input is a float"
         try:
@@ -230,8 +226,8 @@ class Checker:
             ):
                 return "an earlier rule takes its instances"
             instance = unpacked(instance)
-            backward = derivatives.backward_program(rule, instance, fast_math)
-            used = derivatives.lowerings_used(backward, self._runner.meanings, fast_math)
+            backward = derivatives.backward_program(rule, instance, self._runner.fast_math)
+            used = derivatives.lowerings_used(backward, self._runner)
         except RuleError as error:
             return self._runner.refutation(instance, error)
         except GradlowerError as error:
@@ -240,11 +236,9 @@ class Checker:
             return f"the gradient of '{rule.pattern.row.name}' does not use it"
         if _CONVENTIONAL_GRADIENT.fullmatch(rule.pattern.row.name):
             return "definition", 1
-        inputs = list(
-            islice(smooth_input_sets(instance, kinks_of(rule), random), self.effort.input_sets // 2)
-        )
-        if has_preconditions(rule):
-            inputs = [instance.inputs]
+        smooth = smooth_input_sets(instance, kinks_of(rule), random)
+        drawn = list(islice(smooth, self.effort.input_sets // 2))
+        inputs = [instance.inputs] if has_preconditions(rule) else drawn
         agreed = derivatives.compare_with_derivative(instance, backward, inputs, self._runner, random)
         if self._own is not None and not has_preconditions(rule):
             derivatives.compare_with_builtin_gradient(instance, backward, self._runner, random)

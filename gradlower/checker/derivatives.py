@@ -4,48 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from random import Random
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 
 from gradlower.autodiff import numerical
 from gradlower.autodiff.formulas import contributions
 from gradlower.autodiff.program import differentiate
-from gradlower.checker.equivalence import Refuted, Runner, Sides, labelled_inputs
+from gradlower.checker.equivalence import Runner, Sides
 from gradlower.checker.extremes import compare_at_extremes
 from gradlower.checker.instances import MAIN, Instance
-from gradlower.checker.report import counterexample
+from gradlower.checker.report import Refuted, input_labels
 from gradlower.checker.seeds import MISFITS
 from gradlower.checker.values import extreme_input_sets
 from gradlower.dialects.dtypes import INEXACT, Array
 from gradlower.dialects.functions import functions_of
-from gradlower.dialects.table import Row
 from gradlower.errors import GradlowerError, LoweringError
 from gradlower.passes.compilation import Options
+from gradlower.passes.rewriting import is_for_training_op
 from gradlower.rules.builder import Settings
 from gradlower.rules.driver import Stage, rewrite
-from gradlower.rules.library import Rules, builtin_rules
-from gradlower.rules.model import GradientRule, Rule
+from gradlower.rules.library import builtin_rules, rules_of
+from gradlower.rules.model import GradientRule, Rule, RuleFile
 
 # Attributes and the weights of a resize are f32, and that much precision is lost on either side.
 _TOLERANCE, _FLOOR = 2e-5, 1e-7
-
-
-class _OneGradient(Rules):
-    """Puts one `gradient` rule before the built-in ones."""
-
-    def __init__(self, rule: GradientRule) -> None:
-        super().__init__()
-        self._rule = rule
-
-    def __add__(self, other: Rules) -> Rules:
-        self._parts = other._parts
-        return self
-
-    def gradients(self, row: Row | None = None) -> list[GradientRule]:
-        return [self._rule] * (row is self._rule.pattern.row) + super().gradients(row)
 
 
 def why_gradient_declines(rule: GradientRule, instance: Instance, settings: Settings) -> str | None:
@@ -62,20 +47,18 @@ def why_gradient_declines(rule: GradientRule, instance: Instance, settings: Sett
 
 
 def backward_program(rule: GradientRule, instance: Instance, fast_math: bool) -> ModuleOp:
-    module = instance.module.clone()
-    differentiate(module, MAIN, None, Options(_OneGradient(rule), fast_math))
+    """The gradient of an instance, with `rule` before the built-in rules."""
+    module, rules = instance.module.clone(), rules_of(rule.span.source, RuleFile(gradients=[rule]))
+    differentiate(module, MAIN, None, Options(rules, fast_math))
     return module
 
 
-def lowerings_used(backward: ModuleOp, meanings: Rules, fast_math: bool) -> set[Rule]:
+def lowerings_used(backward: ModuleOp, runner: Runner) -> set[Rule]:
     """Lowers the gradient ops in place, where their types are what the rules would see in `compile`."""
-    fired = set()
-
-    def on_fire(rule: Rule, op: Operation) -> None:
-        fired.add(rule)
-
-    rules = (builtin_rules("lower") + meanings).where(lambda rule: "training" in rule.pattern.row.families)
-    rewrite(functions_of(backward)[MAIN], Stage(rules), Settings(fast_math, on_fire=on_fire))
+    fired: set[Rule] = set()
+    stage = Stage((builtin_rules("lower") + runner.meanings).where(is_for_training_op))
+    settings = Settings(runner.fast_math, on_fire=lambda rule, op: fired.add(rule))
+    rewrite(functions_of(backward)[MAIN], stage, settings)
     return fired
 
 
@@ -90,40 +73,35 @@ def compare_with_derivative(
 
     Raises Refuted. Inputs at which the op is not smooth do not count.
     """
-    forward_machine = runner.interpreter(numerical.widened(instance.module))
-    backward_machine = runner.interpreter(numerical.widened(backward))
+    forward = partial(runner.interpreter(numerical.widened(instance.module)).call, MAIN)
+    pull_back = partial(runner.interpreter(numerical.widened(backward)).call, MAIN)
     generator, agreed = np.random.default_rng(random.getrandbits(32)), 0
-
-    def forward(inputs: Sequence[Array]) -> list[Array]:
-        return forward_machine.call(MAIN, inputs)
-
     for narrow in input_sets:
         inputs = list(map(numerical.widened_array, narrow))
         try:
             results = list(filter(numerical.is_inexact, forward(inputs)))
         except MISFITS:
             continue
-        if not results or not all(
-            np.isfinite(x).all() for x in (*results, *filter(numerical.is_inexact, inputs))
-        ):
+        if not results or not numerical.are_finite([*results, *inputs]):
             continue
         upstream = [np.asarray(numerical.random_like(result, generator).round(2)) for result in results]
-        shown = labelled_inputs(instance.module, narrow) + [("upstream", dy) for dy in upstream]
+        shown = [("upstream", dy) for dy in upstream]
         try:
-            gradients = backward_machine.call(MAIN, [*inputs, *upstream])
+            gradients = pull_back([*inputs, *upstream])
         except LoweringError:
             continue
         except GradlowerError as fault:
-            raise Refuted(counterexample(f"the gradient fails: {fault}", instance.module, shown)) from None
+            raise Refuted(f"the gradient fails: {fault}", instance.module, narrow, shown) from None
         varied = [index for index, array in enumerate(inputs) if numerical.is_inexact(array)]
         holds = True
         for index, gradient in zip(varied, gradients, strict=True):
             verdict = _agrees(forward, inputs, index, upstream, gradient, generator)
             if verdict is False:
                 expected = numerical.numerical_gradient(forward, inputs, index, upstream)
-                headline = f"the gradient of {shown[index][0]} is not the numerical derivative"
-                shown += [(label, _shortened(x)) for label, x in (("expected", expected), ("got", gradient))]
-                raise Refuted(counterexample(headline, instance.module, shown))
+                label = input_labels(instance.module)[index]
+                headline = f"the gradient of {label} is not the numerical derivative"
+                shown += [("expected", _shortened(expected)), ("got", _shortened(gradient))]
+                raise Refuted(headline, instance.module, narrow, shown)
             holds &= verdict is True
         agreed += holds
     return agreed
@@ -158,7 +136,7 @@ def _agrees(
     direction = numerical.random_like(inputs[index], generator)
 
     def slope(step: float, shift: float = 0) -> float:
-        moved = [*inputs[:index], np.asarray(inputs[index] + shift * direction), *inputs[index + 1 :]]
+        moved = numerical.shifted(inputs, index, shift * direction)
         try:
             change = numerical.directional_derivative(forward, moved, index, direction, step)
             return numerical.inner_product(upstream, change)
@@ -167,9 +145,8 @@ def _agrees(
 
     step = numerical.STEP
     measured, claimed = slope(step), numerical.inner_product([gradient], [direction])
-    tolerance = (
-        _TOLERANCE * max(abs(measured), float(np.linalg.norm(gradient[np.isfinite(gradient)]))) + _FLOOR
-    )
+    scale = max(abs(measured), float(np.linalg.norm(gradient[np.isfinite(gradient)])))
+    tolerance = _TOLERANCE * scale + _FLOOR
     if abs(measured - claimed) <= tolerance:
         return True
     others = [slope(step / 2, step / 2), slope(step / 2, -step / 2), slope(step * 8)]

@@ -12,10 +12,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.autodiff.numerical import is_inexact, widened, widened_array
 from gradlower.checker.instances import MAIN, Instance
-from gradlower.checker.report import counterexample
+from gradlower.checker.report import Labelled, Refuted
 from gradlower.checker.seeds import MISFITS
 from gradlower.dialects.dtypes import Array
-from gradlower.dialects.functions import functions_of, input_names
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import LoweringError, RuleError
 from gradlower.interpreter import Interpreter
@@ -23,10 +22,6 @@ from gradlower.rules.library import Rules
 
 # Relative to each expected value, and to the largest one. Both are far below one part in a thousand.
 _TOLERANCE, _FLOOR = 2e-5, 2e-6
-
-
-class Refuted(Exception):
-    """The argument is the counterexample."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,7 @@ class Runner:
             self.interpreter(instance.module).call(MAIN, instance.inputs)
         except MISFITS:
             return error.diagnostics[0].message
-        raise Refuted(counterexample(error.diagnostics[0].message, instance.module, [])) from None
+        raise Refuted(error.diagnostics[0].message, instance.module) from None
 
 
 class Sides:
@@ -86,29 +81,24 @@ def compare(sides: Sides, input_sets: Iterable[Sequence[Array]], is_exact: bool)
             expected = outcome(sides.original, inputs)
         except MISFITS:
             continue
-        labelled = labelled_inputs(sides.before, inputs)
         try:
             got = outcome(sides.rewritten, inputs)
         except LoweringError:  # An op that gradlower cannot run is an error for the user, not a wrong result.
             continue
         except MISFITS as fault:
-            raise Refuted(counterexample(f"its replacement fails: {fault}", sides.before, labelled)) from None
+            raise Refuted(f"its replacement fails: {fault}", sides.before, inputs) from None
         difference = _difference(expected, got, is_exact)
-        if difference and not _is_rounding(sides.before, sides.after, inputs, sides.runner, expected, got):
-            raise Refuted(counterexample(difference[0], sides.before, [*labelled, *difference[1]]))
+        if difference and not _is_rounding(sides, inputs, expected, got):
+            raise Refuted(difference[0], sides.before, inputs, difference[1])
         agreed += not expected or any(
             not is_inexact(x) or not x.size or np.isfinite(x).any() for x in expected
         )
     return agreed
 
 
-def labelled_inputs(module: ModuleOp, inputs: Sequence[Array]) -> list[tuple[str, Array]]:
-    return [(f"%{name}", x) for name, x in zip(input_names(functions_of(module)[MAIN]), inputs, strict=True)]
-
-
 def _difference(
     expected: Sequence[Array], got: Sequence[Array], is_exact: bool, least_scale: float = 0
-) -> tuple[str, list[tuple[str, Array]]] | None:
+) -> tuple[str, Labelled] | None:
     if len(expected) != len(got):
         return f"it gives {len(got)} tensors, not {len(expected)}", []
     for index, (wanted, found) in enumerate(zip(expected, got, strict=True)):
@@ -122,7 +112,7 @@ def _difference(
 
 
 def mismatch_at(index: int, wrong: Array, wanted: Array, found: Array) -> str:
-    """Words for the first element of a result that `wrong` marks."""
+    """Describes the first element of a result that `wrong` marks."""
     at = tuple(map(int, np.argwhere(wrong)[0]))
     place = f"result {index} at {list(at)}" if at else f"result {index}"
     return f"{place} is {found[at]!s}, not {wanted[at]!s}"
@@ -140,28 +130,22 @@ def _mismatches(wanted: Array, found: Array, is_exact: bool, least_scale: float)
 
 
 def _is_rounding(
-    before: ModuleOp,
-    after: ModuleOp,
-    inputs: Sequence[Array],
-    runner: Runner,
-    expected: Sequence[Array],
-    got: Sequence[Array],
+    sides: Sides, inputs: Sequence[Array], expected: Sequence[Array], got: Sequence[Array]
 ) -> bool:
     """Whether the two sides only round differently, so that they agree in double precision.
 
     A NaN out of nowhere is no rounding, and neither is a detour through a narrower type.
     """
-    pairs = zip(expected, got, strict=False)
-    if any(a.shape != b.shape or a.dtype != b.dtype for a, b in pairs) or _precision(after) < _precision(
-        before
-    ):
+    if _precision(sides.after) < _precision(sides.before):
         return False
-    pairs = zip(expected, got, strict=False)
-    if any((np.isfinite(a) & ~np.isfinite(b)).any() for a, b in pairs if is_inexact(a) and a.itemsize > 2):
-        return False
+    for a, b in zip(expected, got, strict=False):
+        if a.shape != b.shape or a.dtype != b.dtype:
+            return False
+        if is_inexact(a) and a.itemsize > 2 and (np.isfinite(a) & ~np.isfinite(b)).any():
+            return False
     wide = list(map(widened_array, inputs))
     try:
-        exact = [outcome(runner.interpreter(widened(module)), wide) for module in (before, after)]
+        exact = [outcome(sides.runner.interpreter(widened(x)), wide) for x in (sides.before, sides.after)]
     except MISFITS:
         return False
     # Constants were rounded to f32, and what cancels them leaves that much behind.

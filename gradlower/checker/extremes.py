@@ -7,15 +7,16 @@ the original program gets right.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gradlower.autodiff.numerical import widened, widened_array
-from gradlower.checker.equivalence import Refuted, Sides, labelled_inputs, mismatch_at, outcome
+from gradlower.checker.equivalence import Sides, mismatch_at, outcome
 from gradlower.checker.instances import is_constant
-from gradlower.checker.report import counterexample
+from gradlower.checker.report import Refuted
 from gradlower.checker.seeds import MISFITS
 from gradlower.checker.values import has_wide_range
 from gradlower.dialects.dtypes import Array
@@ -46,19 +47,11 @@ def compare_at_extremes(
     if len(functions_of(sides.before)) > 1:  # A loop might count up to a large input.
         return
     for inputs in input_sets:
-        try:
-            with np.errstate(all="ignore"):
-                fault = _fault(sides, inputs, only_range)
-        except MISFITS:
-            continue
-        if fault:
-            shown = [*labelled_inputs(sides.before, inputs), *fault[1]]
-            raise Refuted(counterexample(fault[0], sides.before, shown))
+        with suppress(*MISFITS), np.errstate(all="ignore"):
+            _compare(sides, inputs, only_range)
 
 
-def _fault(
-    sides: Sides, inputs: Sequence[Array], only_range: bool
-) -> tuple[str, list[tuple[str, Array]]] | None:
+def _compare(sides: Sides, inputs: Sequence[Array], only_range: bool) -> None:
     expected, got = outcome(sides.original, inputs), outcome(sides.rewritten, inputs)
     wide_inputs, runner = list(map(widened_array, inputs)), sides.runner
     for index, (wanted, found) in enumerate(zip(expected, got, strict=True)):
@@ -85,8 +78,7 @@ def _fault(
         ):
             if (suspect & wrong).any():
                 headline = mismatch_at(index, suspect & wrong, wanted, found) + cause
-                return headline, [("expected", wanted), ("got", found)]
-    return None
+                raise Refuted(headline, sides.before, inputs, [("expected", wanted), ("got", found)])
 
 
 def _has_constant_zero(module: ModuleOp) -> bool:

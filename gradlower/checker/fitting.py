@@ -73,7 +73,7 @@ def _style(rule: AnyRule, random: Random) -> Style:
 
 
 def _with_unknown_sizes(instance: Instance, random: Random) -> Instance:
-    """The same with some sizes unknown: often the batch size, and now and then all or the rank."""
+    """The instance with some sizes unknown: often the batch size, and now and then all or the rank."""
     if (chance := random.random()) > 0.4:
         return instance
     batch = next((array.shape[0] for array in instance.inputs if array.ndim), None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from string import ascii_letters
 from typing import TypeGuard
@@ -14,7 +14,7 @@ from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 from gradlower.analysis.facts import Facts
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import Array
-from gradlower.dialects.functions import callees, functions_of
+from gradlower.dialects.functions import functions_of, reachable
 from gradlower.dialects.operation import TableOp, create_op, effect_of
 from gradlower.dialects.sizes import IllTyped, Shape
 from gradlower.dialects.table import Attributes, Effect, Row
@@ -101,7 +101,7 @@ class Draft:
         self._declared = declared
         self._block = Block()
         self._copies: dict[SSAValue, SSAValue] = {}
-        self._functions: dict[str, FuncOp] = {}
+        self._sources: list[ModuleOp] = []  # The programs that hold the functions which copied ops run.
 
     def input(self, array: Array) -> SSAValue:
         tensor = Tensor(Tensor.of(array).dtype, self._declared(array))
@@ -136,10 +136,8 @@ class Draft:
         return op
 
     def copy_context(self, source: Instance) -> None:
-        """The effects that come before an op, and the functions that its program runs."""
-        for name, function in functions_of(source.module).items():
-            if function.body.block is not source.block:
-                self._functions.setdefault(name, function)
+        """Copies the ops with effects that come before the op of `source`."""
+        self._sources.append(source.module)
         for op in source.block.ops:
             if op is source.op:
                 return
@@ -176,19 +174,10 @@ class Draft:
             argument.name_hint = letter
         block.add_op(ReturnOp(*root.results))
         main = FuncOp(MAIN, (block.arg_types, root.result_types), Region(block))
-        module = ModuleOp([main, *(x.clone() for x in _called(main, self._functions).values())])
+        # Of two functions with one name, that of the earlier source wins.
+        called = {x.sym_name.data: x for source in self._sources[::-1] for x in reachable(source, [main])[1:]}
+        module = ModuleOp([main, *(function.clone() for function in called.values())])
         return Instance(module, root, [self.arrays[argument] for argument in block.args])
-
-
-def _called(function: FuncOp, functions: Mapping[str, FuncOp]) -> dict[str, FuncOp]:
-    found: dict[str, FuncOp] = {}
-    pending = [function]
-    for caller in pending:
-        for name in (name for op in caller.walk() for name in callees(op)):
-            if name in functions and name not in found:
-                found[name] = functions[name]
-                pending.append(functions[name])
-    return found
 
 
 def is_constant(op: Operation) -> TypeGuard[TableOp]:

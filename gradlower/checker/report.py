@@ -11,12 +11,15 @@ from typing import Literal, TypeAlias
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from gradlower.checker.instances import MAIN
 from gradlower.dialects.dtypes import Array
+from gradlower.dialects.functions import functions_of, input_names
 from gradlower.errors import Diagnostic, Location, note, plural
 from gradlower.frontends.mlir.text import print_mlir
 from gradlower.rules.mentions import AnyRule
 from gradlower.rules.model import Rule
 
+Labelled: TypeAlias = Sequence[tuple[str, Array]]
 Status: TypeAlias = Literal["equivalent", "derivative", "definition", "unchecked", "refuted"]
 _MEANINGS: dict[Status, str] = {
     "equivalent": "agree with the meaning of what they replace",
@@ -76,10 +79,21 @@ class CheckReport:
         return "\n".join([*(str(verdict) for verdict in self.verdicts if verdict.explanation), self.summary])
 
 
-def counterexample(headline: str, program: ModuleOp, arrays: Sequence[tuple[str, Array]]) -> str:
-    width = max((len(label) for label, _ in arrays), default=0)
-    values = [f"{label:{width}} = {_spelt(array)}" for label, array in arrays]
-    return "\n".join([headline, indent("\n".join([print_mlir(program).strip(), *values]), "    ")])
+class Refuted(Exception):
+    """A counterexample. Its text is the headline, the program, its inputs and other labelled arrays."""
+
+    def __init__(
+        self, headline: str, program: ModuleOp, inputs: Sequence[Array] = (), others: Labelled = ()
+    ) -> None:
+        arrays = [*zip(input_labels(program), inputs, strict=False), *others]
+        width = max((len(label) for label, _ in arrays), default=0)
+        values = [f"{label:{width}} = {_spelt(array)}" for label, array in arrays]
+        details = "\n".join([print_mlir(program).strip(), *values])
+        super().__init__(f"{headline}\n{indent(details, '    ')}")
+
+
+def input_labels(program: ModuleOp) -> list[str]:
+    return [f"%{name}" for name in input_names(functions_of(program)[MAIN])]
 
 
 def _spelt(array: Array) -> str:
