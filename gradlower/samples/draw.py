@@ -29,7 +29,7 @@ class Draw:
         self._values = np.random.default_rng([seed, 1])
 
     def integer(self, low: int, high: int) -> int:
-        """Both ends included."""
+        """An integer from `low` to `high`, both included."""
         return int(self._structure.integers(low, high + 1))
 
     def pick(self, *options: Option) -> Option:
@@ -42,14 +42,14 @@ class Draw:
         return list(map(int, self._structure.permutation(count)))
 
     def axis(self, rank: int, first: int = 0) -> int:
-        """Counted from either end."""
+        """An axis, counted from either end."""
         return self.integer(first, rank - 1) - self.pick(0, rank)
 
     def sizes(self, count: int, low: int = 1, high: int = 4) -> list[int]:
         return [self.integer(low, high) for _ in range(count)]
 
     def shape(self, fewest: int = 0, most: int = 4) -> list[int]:
-        """Of some rank in that range, with the batch size first."""
+        """A shape of some rank in that range, with the batch size first."""
         rank = self.integer(fewest, most)
         return [self.batch, *self.sizes(rank - 1)] if rank else []
 

@@ -118,6 +118,7 @@ SAMPLES: dict[str, Generator] = {
     "Add AddV2 Sub Mul Div RealDiv FloorDiv FloorMod Maximum Minimum SquaredDifference": _binary,
     "Pow": _power,
     "Equal NotEqual Less LessEqual Greater GreaterEqual": _comparison,
+    "ToBool": lambda draw: Sample(draw.pick(draw.bools, draw.floats)(draw.shape(0, 1))),
     "LogicalNot": lambda draw: Sample(draw.bools(draw.shape())),
     "LogicalAnd LogicalOr": lambda draw: Sample(*map(draw.bools, broadcasting_shapes(draw))),
     "SelectV2": _select_v2,

@@ -1,6 +1,8 @@
-"""Samples of reductions and matrix products."""
+"""Samples of reductions and of ops on matrices."""
 
 from __future__ import annotations
+
+import numpy as np
 
 from gradlower.dialects.dtypes import I32, I64
 from gradlower.samples.draw import Draw, Generator, Sample
@@ -91,6 +93,13 @@ def _band(draw: Draw) -> Sample:
     return Sample(draw.floats(shape), draw.integer(-1, 1), draw.integer(-1, shape[-1]))
 
 
+def _invertible(draw: Draw) -> Sample:
+    """Each row has one dominant element, in a column of its own."""
+    size = draw.integer(1, 4)
+    x = draw.floats([*draw.shape(0, 2), size, size], -1, 1)
+    return Sample(x + 5 * np.eye(size, dtype=x.dtype)[draw.shuffled(size)], adjoint=draw.flag())
+
+
 SAMPLES: dict[str, Generator] = {
     "Sum Prod Max Min Mean": _reduction,
     "All Any": lambda draw: _reduction(draw, of_bools=True),
@@ -102,6 +111,7 @@ SAMPLES: dict[str, Generator] = {
     "L2Loss": lambda draw: Sample(draw.floats(draw.shape())),
     "TopKV2": _top_k,
     "Einsum": _einsum,
+    "MatrixInverse": _invertible,
     "MatrixBandPart": _band,
     "MatrixDiagV3": _matrix_diag,
     "MatrixDiagPartV3": _matrix_diag_part,

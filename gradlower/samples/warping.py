@@ -8,8 +8,8 @@ from gradlower.samples.draw import Draw, Generator, Sample
 def _warp(draw: Draw, has_fill: bool) -> Sample:
     images = draw.floats([draw.batch, *draw.sizes(2, 1, 5), draw.integer(1, 3)])
     # A shift may go round the image several times. The projection stays far from 0.
-    reach = [1, 1, draw.pick(2, 12), 1, 1, draw.pick(2, 12), 0.05, 0.05]
-    transforms = (draw.floats([draw.pick(draw.batch, 1), 8], -1, 1).real * reach).astype(np.float32)
+    scales = [1, 1, draw.pick(2, 12), 1, 1, draw.pick(2, 12), 0.05, 0.05]
+    transforms = (draw.floats([draw.pick(draw.batch, 1), 8], -1, 1).real * scales).astype(np.float32)
     return Sample(
         images,
         transforms,
