@@ -46,7 +46,7 @@ class Difference(NamedTuple):
 
 
 def verified(compiled: Compilation, backend: Backend, loaded: Loaded, signature: str | None) -> list[str]:
-    """Lines for the user. Raises an error if a difference is more than rounding explains."""
+    """The lines that `--verify` prints. Raises an error if a difference is more than rounding explains."""
     entries = [x for x in entry_points(loaded.module, signature) if signature_key(x) not in compiled.dropped]
     reference, starts = references(loaded, entries, backend, compiled)
     found: list[Difference] = []
@@ -127,13 +127,12 @@ class _Comparison:
                 raise LoweringError(
                     f"{place} has the shape {list(shape)}, and {list(expected)} in the source"
                 )
-        trials = sensitivities(nudged_results, self._epsilon)
-        while suspects() and (trial := next(trials, None)):
-            above, below, margin = trial
+        nudged = sensitivities(nudged_results, self._epsilon)
+        while suspects() and (sensitivity := next(nudged, None)):
+            above, below, margin = sensitivity
             for x in errors:
-                allowed[x] = max(
-                    allowed[x], self._allowances[x].measured(wanted[x], above[x], below[x], margin)
-                )
+                measured = self._allowances[x].measured(wanted[x], above[x], below[x], margin)
+                allowed[x] = max(allowed[x], measured)
         self._is_first = False
         return [
             Difference(error and float(np.divide(error, allowed[place])), error, place)
@@ -141,7 +140,7 @@ class _Comparison:
         ]
 
     def _error(self, place: str, got: Array, wanted: Result) -> float:
-        """LiteRT clamps infinities, so only the source's finite values count."""
+        """The largest error. LiteRT clamps infinities, so only the source's finite values count."""
         if got.shape != wanted.value.shape:
             return np.inf
         error = self._allowances[place].beyond_storage(widened(got) - widened(wanted.value), wanted)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
@@ -32,21 +31,18 @@ def computing_ops(functions: Sequence[FuncOp]) -> list[Operation]:
 
 
 def is_flex(op: Operation) -> bool:
-    """For an op that was read from a .tflite file."""
+    """Whether an op that was read from a .tflite file needs the Flex delegate."""
     return op_name(op).startswith("tf.")
 
 
 def inspect(loaded: Loaded, target: Backend, signature: str | None, options: Options) -> dict[str, Any]:
-    """Whether an op can be lowered is found out by compiling."""
+    """The report, as JSON data. It takes a compilation to find out which ops can be lowered."""
     module = loaded.module
     entries = entry_points(module, signature)
     ops = computing_ops(reachable(module, entries))
-    try:
-        without_file_signatures(module, entries, weights_io=False)
-        file_faults: Sequence[Diagnostic] = ()
-    except LoweringError as error:
-        file_faults = error.diagnostics
-    faults = _faults(target, module, signature, replace(options, weights_io=bool(file_faults)))
+    file_faults = _faults(lambda: without_file_signatures(module, entries, weights_io=False))
+    options = replace(options, weights_io=bool(file_faults))
+    faults = _faults(lambda: target.compile(module.clone(), signature, options))
     obstacles: dict[str, list[Operation]] = {}
     for op in ops:
         if name := _obstacle(op, target, from_tflite=loaded.tflite is not None, faults=faults):
@@ -63,11 +59,9 @@ def inspect(loaded: Loaded, target: Backend, signature: str | None, options: Opt
     }
 
 
-def _faults(
-    target: Backend, module: ModuleOp, signature: str | None, options: Options
-) -> Sequence[Diagnostic]:
+def _faults(attempt: Callable[[], object]) -> Sequence[Diagnostic]:
     try:
-        target.compile(module.clone(), signature, options)
+        attempt()
     except LoweringError as error:
         return error.diagnostics
     return ()
@@ -91,7 +85,7 @@ def _obstacle(op: Operation, target: Backend, from_tflite: bool, faults: Sequenc
 
 
 def _runs(op: TableOp, target: Backend) -> bool:
-    """Some limits ask for constants, which only inference shows."""
+    """Whether an op is legal as it is. Some limits ask for constants, which only inference shows."""
     facts = Facts()
     for producer in (operand.owner for operand in op.operands):
         if in_family(producer, "literal"):
@@ -131,7 +125,7 @@ def _variables(ops: Sequence[Operation]) -> Iterator[dict[str, Any]]:
 
 
 def _tensor(name: str, type: Attribute) -> dict[str, Any]:
-    """None stands for an unknown size or rank."""
+    """A tensor in the report, where None stands for an unknown size or rank."""
     tensor = Tensor.of_type(type)
     shape = None if tensor.shape is None else [None if isinstance(n, Size) else n for n in tensor.shape]
     if stored := getattr(tensor.dtype.attribute, "element", None):

@@ -34,7 +34,7 @@ def compiled_format(output: str | PathLike[str]) -> Format:
 
 
 def compiled_content(compilation: Compilation, backend: Backend, written: Format) -> bytes | bytearray:
-    """Without the copy of the weights that `bytes` would cost."""
+    """The content of the output, without the copy of the weights that `bytes` would cost."""
     return print_mlir(compilation.module).encode() if written is Format.MLIR else backend.write(compilation)
 
 

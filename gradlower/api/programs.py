@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import TypeAlias
 
@@ -16,7 +16,7 @@ from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_point, output_names
 from gradlower.frontends.arrays import arguments_for
 from gradlower.frontends.keras.guesses import noting_guesses
-from gradlower.frontends.loading import Loaded, load_source
+from gradlower.frontends.loading import load_source
 from gradlower.frontends.mlir.text import print_mlir
 from gradlower.interpreter import Interpreter
 from gradlower.passes import rewriting
@@ -27,19 +27,17 @@ from gradlower.rules.library import Rules, given_rules
 Program: TypeAlias = str | PathLike[str] | bytes | ModuleOp | object
 
 
-def _warn(notices: Sequence[str], depth: int) -> None:
+def _warn(notices: Iterable[str]) -> None:
+    """Warns at the line that called the public function."""
     for notice in notices:
-        warnings.warn(notice, stacklevel=depth + 2)
-
-
-def _announced(loaded: Loaded) -> ModuleOp:
-    _warn(loaded.notices, depth=2)
-    return loaded.module
+        warnings.warn(notice, stacklevel=3)
 
 
 def load(program: Program) -> ModuleOp:
     """A verified module from any source. A module is copied, so the caller's own never changes."""
-    return _announced(load_source(program))
+    loaded = load_source(program)
+    _warn(loaded.notices)
+    return loaded.module
 
 
 def to_text(module: ModuleOp) -> str:
@@ -73,17 +71,17 @@ def compile(
     """A .tflite file of builtin ops, which is also written to `output`; or its IR, if that ends in .mlir."""
     backend = target_named(target)
     options = Options(given_rules(rules), fast_math, backend, weights_io=weights_io)
+    written = Format.TFLITE if output is None else compiled_format(output)
     if output is not None:
-        check_output(output, compiled_format(output), program, given_rules(rules).files)
+        check_output(output, written, program, given_rules(rules).files)
     loaded = load_source(program, signature, batch_size, example)
-    module, notices = _announced(loaded), loaded.notices
+    module, notices = loaded.module, loaded.notices
     del loaded  # It holds one more copy of the weights.
+    _warn(notices)
     with noting_guesses(notices):
         compilation = backend.compile(module, signature, options)
-    _warn(list(compilation.notices), depth=1)
-    content = compiled_content(
-        compilation, backend, Format.TFLITE if output is None else compiled_format(output)
-    )
+    _warn(compilation.notices)
+    content = compiled_content(compilation, backend, written)
     if output is not None:
         write_atomically(output, content)
     return bytes(content)
@@ -98,8 +96,9 @@ def run(
     fast_math: bool = False,
 ) -> dict[str, Array]:
     """Evaluates with NumPy. Inputs go by name or in order; the results come by name, in order."""
-    module = _announced(load_source(program, signature))
-    entry = entry_point(module, signature)
-    interpreter = Interpreter(module, given_rules(rules), fast_math)
+    loaded = load_source(program, signature)
+    _warn(loaded.notices)
+    entry = entry_point(loaded.module, signature)
+    interpreter = Interpreter(loaded.module, given_rules(rules), fast_math)
     results = interpreter.call(entry.sym_name.data, arguments_for(entry, inputs))
     return dict(zip(output_names(entry), results, strict=True))

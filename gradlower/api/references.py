@@ -53,9 +53,8 @@ def references(
     meanings = builtin_rules("lower") + raising_rules()
     needed = compiled.options.rules.where(lambda rule: not meanings.for_op(rule.pattern.row))
     interpreter = Interpreter(loaded.module, needed + backend.generator, compiled.options.fast_math)
-    for name in {
-        x: None for entry in entries for op in entry.body.ops if initializes(op) for x in callees(op)
-    }:
+    initializers = (x for entry in entries for op in entry.body.ops if initializes(op) for x in callees(op))
+    for name in dict.fromkeys(initializers):
         interpreter.initialisers_run.add(name)
         interpreter.call(name, [])
 

@@ -31,6 +31,10 @@ class Result(NamedTuple):
     before: Array | None = None
 
     @property
+    def is_integer(self) -> bool:
+        return self.value.dtype.kind in "biu"
+
+    @property
     def change(self) -> Array:
         return widened(self.value) - (0 if self.before is None else widened(self.before))
 
@@ -50,32 +54,28 @@ class Allowance:
         """Half the digits of a float. Only integers that may stand for quantised floats can be inexact."""
         self.scale = max(self.scale, largest(wanted.change))
         share = self.scale * math.sqrt(self.epsilon) / 2
-        if (dtype := wanted.value.dtype).kind in "biu":
-            return share * (dtype.itemsize <= 2)
+        if wanted.is_integer:
+            return share * (wanted.value.itemsize <= 2)
         least = self.epsilon if wanted.before is None else 1e-30
         return max(share, self.noise, least)
 
     def measured(self, wanted: Result, above: Result, below: Result, margin: float) -> float:
-        """From the source's results under a nudge and under its opposite."""
+        """The allowance that follows from the source's results under a nudge and under its opposite."""
         if not wanted.value.shape == above.value.shape == below.value.shape:
             return 0.0
         spread = self.beyond_storage(above.change - below.change, wanted)
-        if wanted.value.dtype.kind not in "biu" and np.linalg.norm(spread) > _NOISE_SHARE * np.linalg.norm(
-            wanted.change
-        ):
+        if not wanted.is_integer and np.linalg.norm(spread) > _NOISE_SHARE * np.linalg.norm(wanted.change):
             self.noise = max(self.noise, _NOISE_MARGIN * largest(spread))
         return max(self.noise, margin * largest(spread))
 
     def beyond_storage(self, difference: Array, wanted: Result) -> Array:
-        """A small update is rounded to the last digits of the weight that takes it."""
-        last_digits = (
-            2 * self.epsilon * np.abs(widened(wanted.value)) * (wanted.value.dtype.kind not in "biu")
-        )
+        """The part of a difference above the last digits of a weight, to which a small update is rounded."""
+        last_digits = 2 * self.epsilon * np.abs(widened(wanted.value)) * (not wanted.is_integer)
         return np.asarray(np.maximum(np.abs(difference) - last_digits, 0))
 
 
 def epsilon_of(ops: Iterable[Operation]) -> float:
-    """That of the coarsest type in which these ops compute."""
+    """The machine epsilon of the coarsest type in which these ops compute."""
     names = {Tensor.of_type(result.type).dtype.name for op in ops for result in op.results}
     return max((x for part, x in _EPSILONS.items() if any(part in name for name in names)), default=2**-52)
 

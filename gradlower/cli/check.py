@@ -16,7 +16,7 @@ from pathlib import Path
 from gradlower.api.checks import checked
 from gradlower.api.gradients import check_gradients
 from gradlower.cli.common import add_rule_flags, add_signature_flag, own_rules
-from gradlower.cli.grad import add_wrt_flag
+from gradlower.cli.grad import add_wrt_flag, wrt_of
 from gradlower.cli.progress import Progress
 from gradlower.frontends.arrays import read_npz
 
@@ -56,7 +56,7 @@ def execute(arguments: Namespace) -> int:
         with Progress(True) as progress:
             progress.step = "checking the gradient"
             found = check_gradients(
-                arguments.gradients, inputs, wrt=arguments.wrt, signature=arguments.signature, rules=rules
+                arguments.gradients, inputs, wrt=wrt_of(arguments), signature=arguments.signature, rules=rules
             )
         print(found)
         return int(not found.passed)

@@ -9,9 +9,8 @@ example:
 
 from __future__ import annotations
 
-from argparse import Action, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
 from gradlower.api.gradients import grad
 from gradlower.api.outputs import Format
@@ -21,20 +20,16 @@ from gradlower.cli.output import check_output_flag, write_output
 from gradlower.errors import InputError
 
 
-class _Words(Action):
-    """Collects the words of every use of a flag, which commas may separate too."""
-
-    def __call__(
-        self, parser: ArgumentParser, namespace: Namespace, values: Any, *_: object, **__: object
-    ) -> None:
-        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or ()), *",".join(values).split(",")])
+def wrt_of(arguments: Namespace) -> list[str] | None:
+    """The words of every use of `--wrt`, which commas may separate too."""
+    return ",".join(arguments.wrt).split(",") if arguments.wrt else None
 
 
 def add_wrt_flag(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--wrt",
         nargs="+",
-        action=_Words,
+        action="extend",
         metavar="ARGUMENT",
         help="the arguments to differentiate for, by name or position; all float ones by default",
     )
@@ -57,7 +52,7 @@ def execute(arguments: Namespace) -> None:
     check_output_flag(arguments.output, Format.MLIR, arguments.program, rules)
     backward = grad(
         arguments.program,
-        wrt=arguments.wrt,
+        wrt=wrt_of(arguments),
         signature=arguments.signature,
         rules=rules,
         fast_math=arguments.fast_math,
