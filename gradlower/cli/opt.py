@@ -37,8 +37,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         "-o", "--output", default="-", metavar="OUT", help="the output; standard output by default"
     )
     group = parser.add_argument_group("passes")
+    first_names: dict[object, str] = {}
     for named in named_passes().values():
         summary = (named.run.__doc__ or "").partition(". ")[0].partition(".\n")[0].rstrip(".")
+        if (first := first_names.setdefault(named.run, named.name)) != named.name:
+            summary = f"Another name for --{first}"
         group.add_argument(
             f"--{named.name}",
             dest="passes",

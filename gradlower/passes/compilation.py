@@ -15,7 +15,8 @@ from xdsl.ir import Operation
 
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.functions import functions_of, reachable
-from gradlower.dialects.sizes import numbering_sizes
+from gradlower.dialects.sizes import IllTyped, Unknown, numbering_sizes
+from gradlower.errors import LoweringError
 from gradlower.passes.target import Target
 from gradlower.rules.builder import Settings
 from gradlower.rules.library import Rules
@@ -70,8 +71,12 @@ class Compilation:
     def run(self, passes: Iterable[Pass]) -> None:
         for name, run in passes:
             start = time.perf_counter()
-            with numbering_sizes(self._size_serials):
-                run(self)
+            try:
+                with numbering_sizes(self._size_serials):
+                    run(self)
+            except (Unknown, IllTyped) as error:
+                advice = "it relies on the passes that come before it in docs/architecture.md"
+                raise LoweringError(f"the pass '{name}' cannot go on: {error}; {advice}") from error
             if self.options.after_pass:
                 self.options.after_pass(name, self.module, time.perf_counter() - start)
 

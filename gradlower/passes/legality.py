@@ -34,6 +34,8 @@ def _faults(
     facts.start_over()
     facts.passed(function.args)
     for op in function.body.ops:
+        if isinstance(op, TableOp):
+            facts.infer(op)
         is_consequence = isinstance(op, TableOp) and not shapeless.isdisjoint(op.operands)
         is_fine = isinstance(op, ReturnOp) or (isinstance(op, TableOp) and is_exempt(op))
         fault = None if is_fine or is_consequence or _is_bridge(op, facts) else _fault(op, compilation, facts)

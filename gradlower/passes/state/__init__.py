@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from xdsl.dialects.func import FuncOp
 
-from gradlower.analysis.variables import variable_of, variables_of
+from gradlower.analysis.variables import takes_a_variable, variable_of, variables_of
 from gradlower.dialects.functions import reachable
+from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import in_family
+from gradlower.errors import LoweringError
 from gradlower.passes.compilation import Compilation
+from gradlower.passes.inlining import is_call
 from gradlower.passes.state.constants import turn_into_constants
 from gradlower.passes.state.forwarding import forward_values
 from gradlower.passes.state.initializers import call_initializers_first, give_zeros
@@ -22,6 +25,9 @@ def lower_state(compilation: Compilation) -> None:
     Expects every function to make its own handles. With `weights_io`, there are two more entries afterwards.
     """
     module, entries, options = compilation.module, compilation.entries, compilation.options
+    for op in (op for function in reachable(module, entries) for op in function.body.ops):
+        if is_call(op) and takes_a_variable(op):
+            raise LoweringError(at_op(op, "cannot follow a variable into a call; run --inline first"))
     if not variables_of(reachable(module, entries)) and not options.weights_io:
         return
     rules = options.own_rules + builtin_rules("lower")
