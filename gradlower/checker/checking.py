@@ -153,9 +153,9 @@ class Checker:
             except RuleError as error:
                 return self._runner.refutation(instance, error)
             after = instance.rewritten(rule, settings)
-            is_definition = self._is_definition(rule, instance)
             if self._own is None and _defines_a_generator(rule):
-                instance, is_definition = replace(instance, module=after), True
+                return "definition", self._runner.runs(after, instance.inputs)
+            is_definition = self._is_definition(rule, instance)
             count = 1 if is_definition else self.effort.input_sets
             sides = Sides(instance.module, after, self._runner)
             agreed = compare(sides, islice(input_sets(instance, kinks, random), count), is_exact)

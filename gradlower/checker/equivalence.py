@@ -34,11 +34,16 @@ class Runner:
     def interpreter(self, module: ModuleOp) -> Interpreter:
         return Interpreter(module, self.meanings, self.fast_math)
 
+    def runs(self, module: ModuleOp, inputs: Sequence[Array]) -> bool:
+        try:
+            self.interpreter(module).call(MAIN, inputs)
+        except MISFITS:
+            return False
+        return True
+
     def refutation(self, instance: Instance, error: RuleError) -> str:
         """Raises Refuted for a rule that fails on a valid program. Otherwise says why this one is not."""
-        try:
-            self.interpreter(instance.module).call(MAIN, instance.inputs)
-        except MISFITS:
+        if not self.runs(instance.module, instance.inputs):
             return error.diagnostics[0].message
         raise Refuted(error.diagnostics[0].message, instance.module) from None
 

@@ -137,4 +137,4 @@ def test_progress_shows_on_a_terminal_only_and_clears_itself(monkeypatch, is_ter
     with progress.Progress(is_wanted=True):
         drawn.wait(30 if is_terminal else 0.05)
     text = "".join(written)
-    assert ("reading: 0 rewrites" in text and text.endswith("\r\x1b[K")) if is_terminal else not text
+    assert ("reading: 0 s" in text and text.endswith("\r\x1b[K")) if is_terminal else not text

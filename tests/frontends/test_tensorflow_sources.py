@@ -99,8 +99,9 @@ def test_without_the_flag_the_error_names_it(saved):
 def test_calls_in_tensorflow_build_on_each_other_and_leave_the_variables_alone():
     model, reference = Regression(), Regression()
     _, signatures = read_tensorflow(model)
+    values = {}
     for _ in range(2):
-        assert_close(signatures.call("train", [X]), tf.nest.flatten(reference.train(X)))
+        assert_close(signatures.call("train", [X], values), tf.nest.flatten(reference.train(X)))
     assert_close([model.w.numpy()], [Regression().w.numpy()])
 
 

@@ -191,7 +191,30 @@ def results_known_in_advance(x, w):
     return tf.cond(x[0, 0] > 0, constants, lambda: (w, tf.shape(x) * steps_for(x), x))
 
 
+def lists_that_change_places(x, w):
+    """Each list outgrows its own pushes: it receives another, a longer one or a fresh one."""
+
+    def pushed(items, *rows):
+        for row in rows:
+            items = tf.raw_ops.TensorListPushBack(input_handle=items, tensor=row)
+        return items
+
+    def body(i, a, b, c, d, e):
+        row = w[0] * tf.cast(i, tf.float32)
+        restarted = tf.cond(tf.equal(i, steps_for(x)), lambda: pushed(empty, row), lambda: pushed(e, row))
+        return pushed(b, row), a, pushed(c, row), pushed(c, row, -row, w[1]), restarted
+
+    kind = {"element_shape": [4], "element_dtype": tf.float32}
+    empty = tf.raw_ops.EmptyTensorList(max_num_elements=-1, **kind)
+    lists = repeat(6, body, pushed(empty, *tf.unstack(w)), empty, pushed(empty, w[2]), empty, empty)
+    return [tf.raw_ops.TensorListStack(input_handle=items, **kind) for items in lists]
+
+
+def counter_that_wraps(x, w):
+    return repeat(100, lambda i, n: [n + 2**25], tf.constant(0))
+
+
 FORWARD_ONLY = [
     *(growing_array, growing_tensor, array_operations, stack_operations, optional_of_a_branch),
-    *(one_result_twice, results_known_in_advance),
+    *(one_result_twice, results_known_in_advance, lists_that_change_places, counter_that_wraps),
 ]

@@ -193,7 +193,7 @@ def _training_interface(input_count: int, labels: Sequence[Label]) -> Interface:
     for position, label in enumerate(labels, input_count):
         if not label.follows_output:
             same_rows.append(position)
-        elif label.spec.shape.as_list()[:1] == [None]:
+        elif not label.spec.shape.is_fully_defined():
             any_shape.append(position)
     return Interface(same_rows, any_shape)
 

@@ -50,7 +50,7 @@ def _rebuild(function: FuncOp, inliner: Inliner) -> None:
 
 
 def _at_boundaries(function: FuncOp, facts: Facts) -> Facts:
-    """The rest can be inferred again, after other passes have changed it."""
+    """The facts of arguments, loops and branches. Later passes infer those of other ops afresh."""
     kept = Facts()
     for value in (*function.args, *(x for op in function.body.ops if callees(op) for x in op.results)):
         kept[value] = facts[value]

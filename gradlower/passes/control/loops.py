@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
@@ -16,19 +17,16 @@ from gradlower.analysis.trip_counts import Counter, TripCount, counter_of, trip_
 from gradlower.analysis.variables import may_assign
 from gradlower.dialects.functions import returned
 from gradlower.dialects.operation import effect_of
-from gradlower.dialects.sizes import Dim, IllTyped, Size, Unknown
+from gradlower.dialects.sizes import IllTyped, Unknown
 from gradlower.dialects.table import Effect
 from gradlower.dialects.tensor import Tensor
 from gradlower.passes.control.blocks import Blocks, Scope
+from gradlower.passes.control.capacities import Capacities
 
 # A loop unrolls if it ends within this many iterations, which make no more than this many ops.
 MAX_UNROLLED_STEPS = 64
 MAX_UNROLLED_OPS = 6000
-_MAX_NESTING = 32  # Of aggregates in a layout. Nothing else can keep one from its fixed point.
-_NO_BOUND = (
-    "the length of a list has no bound; give the loop `maximum_iterations`, or the TensorArray a fixed `size`"
-)
-_NO_FIXED_POINT = "what it carries keeps growing or changing in structure; carry tensors of one type"
+_SPARE_ROUNDS = 32  # Only lists that nest ever deeper, or grow inside another, use these up.
 
 Values: TypeAlias = Sequence[SSAValue]
 # Copies ops into the block at hand, and adds their results to the values given.
@@ -57,16 +55,17 @@ class Loop:
     ) -> None:
         self._blocks, self._facts, self._inline = blocks, blocks.facts, inline
         self._cond, self._body = cond, body
-        # A gradient has the body push its weights. Hoisted, they are alike in every row and need no buffer.
+        # For its gradient, a loop pushes what each iteration used, weights included. If loop-invariant ops
+        # are hoisted, such a list repeats one value and needs no buffer.
         is_taped = any(op.name == "tf.TensorListPushBack" for op in body.body.ops)
         hoists = is_taped and not may_assign([cond, body], functions)
         self._hoisted = dict[Hashable, Values]() if hoists else None
         self._counters: dict[Path, Counter] = {}
 
     def lower(self, initial: Values) -> Values:
-        mark = self._blocks.mark()
+        mark, op_count = self._blocks.mark(), self._blocks.op_count
         iterations = self._iterations_to_unroll(initial)
-        if self._blocks.op_count > mark[1]:  # Mere constants stay, so that the real iterations reuse them.
+        if self._blocks.op_count > op_count:  # Mere constants stay, so that the real iterations reuse them.
             self._blocks.roll_back(mark)
         if iterations is not None and (results := self._unrolled(initial, iterations)) is not None:
             return results
@@ -122,29 +121,23 @@ class Loop:
         bundle = blocks.bundled(initial)
         entry = layout_of(bundle, self._facts)
         layout = blocks.joined(entry, self._first_guess(entry, initial))
-        op_count, has_grown = blocks.op_count, False
-        limits: dict[Path, Dim] = {}  # What the program allows the lists whose capacity has been fixed here.
-        while True:
-            blocks.op_count, counters = op_count, self._counters
+        op_count, capacities = blocks.op_count, Capacities(entry)
+        # A change may need a round for each value that it passes through.
+        for _ in range(len(initial) + _SPARE_ROUNDS):
+            blocks.op_count = op_count
             iteration = self._iteration(layout)
-            wider = self._widened(layout, iteration, entry)
-            growth = _growth(layout, wider)
-            changed = {path for path, leaf in wider.items() if layout.get(path) != leaf}
-            types_are_stable = counters == self._counters and changed <= growth.keys()
-            if types_are_stable and not growth:
-                return self._emit(iteration, bundle, layout, limits)
+            assumed, self._counters = self._counters, self._counters_in(iteration, layout, entry)
+            wider = capacities.kept_fixed(self._joined_with_results(layout, iteration))
+            changed = [leaf for path, leaf in wider.items() if layout.get(path) != leaf]
+            types_fit = assumed == self._counters and all(isinstance(leaf, Capacity) for leaf in changed)
+            if types_fit and not changed:
+                return self._emit(iteration, bundle, layout, layout | capacities.with_own_limits)
             iteration.discard()
-            if max(map(len, wider), default=0) > _MAX_NESTING or (limits and types_are_stable):
-                raise Unknown(_NO_FIXED_POINT)
-            # A write at an index grows a list once. A list that grows twice is pushed to in every iteration.
-            if types_are_stable and has_grown:
-                limits = {path: capacity.limit for path, capacity in growth.items()}
-                wider |= _with_room(growth, layout, entry, iteration.trips)
-            layout, has_grown = wider, bool(growth)
+            layout = capacities.widened(wider, iteration.layout, iteration.trips, can_fix=types_fit)
+        raise Unknown("what it carries keeps growing or changing in structure; carry tensors of one type")
 
-    def _widened(self, layout: Layout, iteration: _Iteration, entry: Layout) -> Layout:
-        """Joins the body's results in. Counters that count alike are one value, whatever advances them."""
-        self._counters = self._counters_in(iteration, layout, entry)
+    def _joined_with_results(self, layout: Layout, iteration: _Iteration) -> Layout:
+        """Counters that count alike are one value, whichever ops advance them."""
         alike = {path: replace(_stored(layout, path), identity=x) for path, x in self._counters.items()}
         return self._blocks.joined(layout, iteration.layout | alike)
 
@@ -203,9 +196,7 @@ class Loop:
                 counters[path] = counter_of(start.tensor.number, arguments[first], results[path], self._facts)
         return {path: counter for path, counter in counters.items() if counter}
 
-    def _emit(
-        self, iteration: _Iteration, initial: SSAValue, layout: Layout, limits: Mapping[Path, Dim]
-    ) -> Values:
+    def _emit(self, iteration: _Iteration, initial: SSAValue, layout: Layout, afterwards: Layout) -> Values:
         blocks, cond, body = self._blocks, iteration.cond, iteration.body
         with blocks.inside(body):
             following = blocks.stored(iteration.results, layout)
@@ -225,12 +216,13 @@ class Loop:
             value: self._final(value, counter, iteration.trips)
             for value, counter in self._counters_among(tensors, results).items()
         }
-        restored = {path: replace(_capacity(layout, path), limit=limit) for path, limit in limits.items()}
-        return blocks.loaded(layout | restored, [finals.get(value, value) for value in results])
+        return blocks.loaded(afterwards, [finals.get(value, value) for value in results])
 
     def _final(self, result: SSAValue, counter: Counter, trips: TripCount | None) -> SSAValue:
         """A counter's last value is known if the trip count is."""
         if trips and trips.is_exact and self._facts.can_read(last := counter.after(trips.most)):
+            if isinstance(last, int) and abs(last) > np.iinfo(self._facts[result].dtype.numpy).max:
+                return result  # It wraps round.
             builder = self._blocks.builder()
             return self._blocks.append(builder, [builder.value(last, self._facts[result].dtype)])[0]
         if trips and isinstance(highest := counter.highest(trips.most), int):
@@ -242,41 +234,3 @@ def _stored(layout: Layout, path: Path) -> Stored:
     stored = layout[path]
     assert isinstance(stored, Stored)
     return stored
-
-
-def _capacity(layout: Layout, path: Path) -> Capacity:
-    capacity = layout[path]
-    assert isinstance(capacity, Capacity)
-    return capacity
-
-
-def _growth(layout: Layout, wider: Layout) -> dict[Path, Capacity]:
-    """The new capacities of the lists that an iteration made longer."""
-    return {
-        path: new
-        for path, new in wider.items()
-        if isinstance(new, Capacity)
-        and path in layout
-        and ROWS not in path
-        and new.rows != _capacity(layout, path).rows
-    }
-
-
-def _with_room(
-    growth: Mapping[Path, Capacity], before: Layout, entry: Layout, trips: TripCount | None
-) -> Layout:
-    """Capacities for the whole loop, if no list gains more in any iteration than one did in this."""
-    gains = [capacity.rows - _capacity(before, path).rows for path, capacity in growth.items()]
-    most = trips.most * max(gains) if trips and all(isinstance(gain, int) for gain in gains) else None
-    fixed = Layout()
-    for path, capacity in growth.items():
-        start, limit = _capacity(entry, path).rows, capacity.limit
-        rows = None if most is None else start + most
-        if isinstance(rows, int):
-            rows = max(rows, 1) if isinstance(limit, Size) or limit < 0 else min(max(rows, 1), limit)
-        elif limit != -1:
-            rows = limit
-        elif rows is None or not rows.at_least(1):
-            raise Unknown(_NO_BOUND)
-        fixed[path] = Capacity(rows, rows)
-    return fixed

@@ -38,5 +38,5 @@ def test_a_shared_tensor_survives(name, element):
 
 
 def test_a_tensor_with_its_own_buffer_is_not_copied():
-    text = PROGRAM.format(element="f32", shared='"tf.Sin"(%owner) : (!t) -> !t', over=OVERWRITERS["Mul"])
-    assert builtins_in(gradlower.compile(text), "main") == ["NEG", "SIN", "RESHAPE", "MUL", "NEG", "NEG"]
+    text = PROGRAM.format(element="f32", shared='"tf.Exp"(%owner) : (!t) -> !t', over=OVERWRITERS["Mul"])
+    assert builtins_in(gradlower.compile(text), "main") == ["NEG", "EXP", "RESHAPE", "MUL", "NEG", "NEG"]

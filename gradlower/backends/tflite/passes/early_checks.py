@@ -8,15 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from gradlower.analysis.facts import Facts
-from gradlower.analysis.variables import effect_orders, may_assign
+from gradlower.analysis.variables import may_assign, variable_accessed
 from gradlower.backends.tflite.passes.shape_guards import RawBuilder
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import RESOURCE
-from gradlower.dialects.functions import functions_of, inputs_of_any_shape
+from gradlower.dialects.functions import callees, functions_of, inputs_of_any_shape, reachable
 from gradlower.dialects.operation import create_op, effect_of, in_family
 from gradlower.dialects.state import SCRATCH
 from gradlower.dialects.table import Effect
@@ -42,7 +43,8 @@ def run_checks_first(compilation: Compilation) -> None:
         _size_labels_from_inputs(entry, compilation.facts_of(entry))
         if (checks := list(_checks(entry))) and may_assign([entry], functions_of(compilation.module)):
             *ops, _ = entry.body.ops
-            needed = _needed_by([*checks, *(op for op in ops if op.name == "tfl.call_once")], ops)
+            initializers = [op for op in ops if op.name == "tfl.call_once"]
+            needed = _needed_by([*checks, *initializers], ops, compilation.module)
             for op in needed:
                 op.detach()
             assert entry.body.block.first_op
@@ -87,15 +89,22 @@ def _checks(entry: FuncOp) -> Iterator[Operation]:
             yield op
 
 
-def _needed_by(goals: Sequence[Operation], ops: Sequence[Operation]) -> list[Operation]:
-    earlier: dict[Operation, list[Operation]] = {}
-    for before, after in effect_orders(ops):
-        earlier.setdefault(ops[after], []).append(ops[before])
-    needed = set[object](goals)
+def _needed_by(goals: Sequence[Operation], ops: Sequence[Operation], module: ModuleOp) -> list[Operation]:
+    """The goals, what computes their operands, and each earlier op that uses a variable of those."""
+    needed, variables = set[object](goals), set[str | None]()
     for op in reversed(ops):
-        if op in needed:
-            needed.update(earlier.get(op, ()), (operand.owner for operand in op.operands))
+        own = _variables_used(op, module)
+        if op in needed or (own and variables and (own & variables or None in own | variables)):
+            needed.update([op], (operand.owner for operand in op.operands))
+            variables |= own
     return [op for op in ops if op in needed]
+
+
+def _variables_used(op: Operation, module: ModuleOp) -> set[str | None]:
+    """By an op and the functions that it runs. None stands for an effect that may be on any."""
+    inner = reachable(module, [functions_of(module)[name] for name in callees(op)]) if callees(op) else []
+    ops = (op, *(x for function in inner for x in list(function.body.ops)[:-1]))
+    return {variable_accessed(x) for x in ops if effect_of(x) is not Effect.NONE and not callees(x)}
 
 
 def _barrier(entry: FuncOp, checks: Sequence[Operation]) -> list[Operation]:

@@ -37,7 +37,11 @@ class RawBuilder:
 
     def sizes(self, sizes: int | Sequence[int]) -> SSAValue:
         constant = Tensor.of(np.array(sizes, np.int32))
-        return self.op("tfl.pseudo_const", [], constant, value=constant.canonical)
+        if (key := repr(sizes)) not in self.ops:
+            self.ops[key] = create_op(
+                row_named("tfl.pseudo_const"), [], {"value": constant}, [constant.type], self._location
+            )
+        return self.ops[key].results[0]
 
     def shape(self, value: SSAValue) -> SSAValue:
         return self.op("tfl.shape", [value], Tensor(I32, (len(Tensor.of_type(value.type).shape or ()),)))
