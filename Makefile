@@ -10,7 +10,7 @@ OLDEST_TESTS := patterns/test_ops patterns/test_micro_ops patterns/test_kernel_l
 
 test: .venv/.dev
 	$(BIN)/lit --succinct --verbose lit_tests
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 # Today's environment compiles the files, and the other one runs them.
 test-oldest: .venv/.dev .venv/oldest/.installed
