@@ -1,8 +1,9 @@
-"""Which results and variables of a function depend on stateful random ops."""
+"""Which results and variables of a function depend on certain ops, such as those that draw random numbers."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -12,15 +13,24 @@ from gradlower.dialects.functions import callees, functions_of, reachable
 from gradlower.dialects.operation import has_side_effects, in_family
 
 
-def drawn_by(module: ModuleOp, ops: Iterable[Operation]) -> set[SSAValue | str]:
+def draws_among(ops: Iterable[Operation]) -> dict[Operation, bool]:
+    """The stateful random ops, and whether each has seeds of its own, so that its numbers can be repeated."""
+    draws = (op for op in ops if in_family(op, "stream") or in_family(op, "draw"))
+    seeds = {op: (op.attrs.get("seed", 0), op.attrs.get("seed2", 0)) for op in draws}
+    counts = Counter(seeds.values())  # The interpreter has only one stream for each pair of seeds.
+    return {op: any(pair) and counts[pair] == 1 for op, pair in seeds.items()}
+
+
+def dependents(
+    module: ModuleOp, ops: Iterable[Operation], sources: Collection[Operation]
+) -> set[SSAValue | str]:
     """The values, and the names of the variables. A loop, a branch or a call counts as one op."""
     functions = functions_of(module)
-    drawn: set[SSAValue | str] = set()
+    found: set[SSAValue | str] = set()
     for op in ops:
-        called = reachable(module, [functions[name] for name in callees(op)])
+        called = reachable(module, [functions[name] for name in names]) if (names := callees(op)) else []
         parts = [op, *(inner for function in called for inner in function.body.ops)]
         variables = {name for part in parts for x in part.operands if (name := variable_of(x))}
-        is_draw = any(in_family(part, "stream") or in_family(part, "draw") for part in parts)
-        if is_draw or not drawn.isdisjoint((*op.operands, *variables)):
-            drawn.update(op.results, variables if any(map(has_side_effects, parts)) else ())
-    return drawn
+        if any(part in sources for part in parts) or not found.isdisjoint((*op.operands, *variables)):
+            found.update(op.results, variables if any(map(has_side_effects, parts)) else ())
+    return found

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
-from itertools import cycle
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import cycle, product
 from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 
-from gradlower.analysis.draws import drawn_by
+from gradlower.analysis.draws import dependents, draws_among
 from gradlower.api.inspection import computing_ops
-from gradlower.api.references import initializes, references
-from gradlower.api.rounding import Allowance, Nudge, Result, epsilon_of, sensitivities, widened
+from gradlower.api.references import INTERPRETER, initializes, references
+from gradlower.api.rounding import SINGLE, Allowance, Nudge, Result, epsilon_of, sensitivities, widened
 from gradlower.backends.backend import Backend, Reference, Runner
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import (
@@ -48,27 +47,30 @@ class Difference(NamedTuple):
 def verified(compiled: Compilation, backend: Backend, loaded: Loaded, signature: str | None) -> list[str]:
     """The lines that `--verify` prints. Raises an error if a difference is more than rounding explains."""
     entries = [x for x in entry_points(loaded.module, signature) if signature_key(x) not in compiled.dropped]
-    reference, starts = references(loaded, entries, backend, compiled)
+    inlined = loaded.module.clone()
+    inline_calls(inlined, entries := [functions_of(inlined)[x.sym_name.data] for x in entries])
+    draws = draws_among(ops := computing_ops(reachable(inlined, entries)))
+    reference, starts = references(loaded, entries, backend, compiled, any(draws.values()))
+    unrepeatable = {op for op, is_seeded in draws.items() if not (is_seeded and reference == INTERPRETER)}
     found: list[Difference] = []
-    excused: dict[str, None] = {}
+    excused: dict[str, float] = {}
     for (label, runner), start in zip(backend.runners(compiled).items(), cycle(starts)):
-        comparison = _Comparison(loaded.module, entries, compiled.constants, runner, start)
+        comparison = _Comparison(inlined, ops, unrepeatable, compiled.constants, runner, start)
         random = np.random.default_rng(0)
-        for least, unknown_size in _ROUNDS:
-            for entry in entries:
-                with np.errstate(all="ignore"):
-                    differences = comparison.call(entry, list(_inputs(entry, random, least, unknown_size)))
-                found += (x._replace(place=f"{x.place} {label}") for x in differences)
-                if found and max(found).share > 1:
-                    advice = note("--verify allows no more than that; nothing is written")
-                    raise LoweringError(Diagnostic(_described(max(found), reference), notes=(advice,)))
+        for (least, unknown_size), entry in product(_ROUNDS, entries):
+            with np.errstate(all="ignore"):
+                differences = comparison.call(entry, list(_inputs(entry, random, least, unknown_size)))
+            found += (x._replace(place=f"{x.place} {label}") for x in differences)
+            if found and max(found).share > 1:
+                advice = note("--verify allows no more than that; nothing is written")
+                raise LoweringError(Diagnostic(_described(max(found), reference), notes=(advice,)))
         excused |= comparison.excused
     if not found and not excused:
         raise LoweringError(f"--verify has nothing to compare: {reference} gives no finite output")
     lines = [f"verified{' in part' * bool(excused)}: {_described(max(found), reference)}"] if found else []
     if excused:
         rest = f" and {len(excused) - _MOST_LISTED} more" * (len(excused) > _MOST_LISTED)
-        listed = ", ".join(list(excused)[:_MOST_LISTED])
+        listed = ", ".join([f"{place} (off by {x:.1e})" for place, x in excused.items()][:_MOST_LISTED])
         lines.append(f"not verified, as each runtime draws its own random numbers: {listed}{rest}")
     return lines
 
@@ -86,17 +88,18 @@ class _Comparison:
     def __init__(
         self,
         module: ModuleOp,
-        entries: Sequence[FuncOp],
+        ops: Sequence[Operation],
+        unrepeatable: Collection[Operation],
         constants: set[str],
         runner: Runner,
         start: Callable[[], Reference],
     ) -> None:
         self._module, self._runner, self._start, self._reference = module, runner, start, start()
-        self._epsilon = epsilon_of(computing_ops(reachable(module, entries)))
-        self._allowances: dict[str, Allowance] = defaultdict(partial(Allowance, self._epsilon))
+        self._epsilons, self._unrepeatable = {op: epsilon_of(op) for op in ops}, unrepeatable
+        self._allowances: dict[str, Allowance] = {}
         self._constants = {name: x for name, x in self._reference.variables.items() if name in constants}
         self._is_first = True
-        self.excused: dict[str, None] = {}  # The places that differ because of stateful random ops.
+        self.excused: dict[str, float] = {}  # The largest differences that chance may explain.
 
     def call(self, entry: FuncOp, inputs: Sequence[Array]) -> list[Difference]:
         before = self._reference.variables
@@ -108,6 +111,8 @@ class _Comparison:
         self._reference.variables = variables | stored
         got = _by_place(entry, outputs, stored, {})
 
+        if new := got.keys() - self._allowances.keys():
+            self._allowances |= {x: Allowance(epsilon) for x, epsilon in self._precisions(entry, new).items()}
         errors = {x: self._error(x, got[x].value, wanted[x]) for x in got if _is_comparable(wanted[x].value)}
         allowed = {place: self._allowances[place].fixed(wanted[place]) for place in errors}
 
@@ -119,20 +124,23 @@ class _Comparison:
             fresh.variables = {name: nudge(x) for name, x in before.items()}
             return _results(fresh, entry, list(map(nudge, inputs)))
 
-        drawn = self._drawn(entry) if suspects() else set()
-        self.excused |= dict.fromkeys(place for place in suspects() if place in drawn)
-        errors = {place: error for place, error in errors.items() if place not in drawn}
+        for place in sorted(self._dependent(entry, self._unrepeatable) & errors.keys()) if suspects() else ():
+            is_broken = np.isfinite(wanted[place].value).all() and not np.isfinite(got[place].value).all()
+            if not is_broken and (error := errors.pop(place)) > allowed[place]:
+                self.excused[place] = max(error, self.excused.get(place, 0))
         for place in errors:
             if (shape := got[place].value.shape) != (expected := wanted[place].value.shape):
                 raise LoweringError(
                     f"{place} has the shape {list(shape)}, and {list(expected)} in the source"
                 )
-        nudged = sensitivities(nudged_results, self._epsilon)
-        while suspects() and (sensitivity := next(nudged, None)):
-            above, below, margin = sensitivity
-            for x in errors:
-                measured = self._allowances[x].measured(wanted[x], above[x], below[x], margin)
-                allowed[x] = max(allowed[x], measured)
+        for epsilon in {self._allowances[place].epsilon for place in suspects()}:
+            places = {place for place in errors if self._allowances[place].epsilon == epsilon}
+            nudged = sensitivities(nudged_results, epsilon)
+            while places.intersection(suspects()) and (sensitivity := next(nudged, None)):
+                above, below, margin = sensitivity
+                for x in places:
+                    measured = self._allowances[x].measured(wanted[x], above[x], below[x], margin)
+                    allowed[x] = max(allowed[x], measured)
         self._is_first = False
         return [
             Difference(error and float(np.divide(error, allowed[place])), error, place)
@@ -148,14 +156,21 @@ class _Comparison:
             error = np.maximum(error, got != wanted.value)
         return float(np.where(np.isnan(error), np.inf, error)[np.isfinite(wanted.value)].max())
 
-    def _drawn(self, entry: FuncOp) -> set[str]:
-        """The places whose values after this call depend on stateful random ops."""
-        module = self._module.clone()
-        inline_calls(module, [entry := functions_of(module)[entry.sym_name.data]])
-        drawn = drawn_by(module, (op for op in entry.body.ops if self._is_first or not initializes(op)))
+    def _precisions(self, entry: FuncOp, places: set[str]) -> dict[str, float]:
+        """Each place's machine epsilon. A type narrower than f32 counts only for what depends on it."""
+        found = dict.fromkeys(places, min(SINGLE, max(self._epsilons.values(), default=SINGLE)))
+        for epsilon in sorted({x for x in self._epsilons.values() if x > SINGLE}):
+            narrow = {op for op, x in self._epsilons.items() if x == epsilon}
+            found |= dict.fromkeys(places & self._dependent(entry, narrow), epsilon)
+        return found
+
+    def _dependent(self, entry: FuncOp, sources: Collection[Operation]) -> set[str]:
+        """The places whose values after this call depend on these ops."""
+        ops = (op for op in entry.body.ops if self._is_first or not initializes(op))
+        found = dependents(self._module, ops, sources)
         outputs = zip(output_names(entry), returned(entry), strict=True)
-        return {_output(entry, name) for name, value in outputs if value in drawn} | {
-            _variable(entry, name) for name in drawn if isinstance(name, str)
+        return {_output(entry, name) for name, value in outputs if value in found} | {
+            _variable(entry, name) for name in found if isinstance(name, str)
         }
 
 

@@ -19,6 +19,8 @@ from gradlower.passes.compilation import Compilation
 from gradlower.passes.inlining import is_call
 from gradlower.rules.library import builtin_rules, raising_rules
 
+INTERPRETER = "the interpreter"
+
 
 class _Stateful:
     """A `Reference` round a function that updates the variables that it is given."""
@@ -36,15 +38,15 @@ class _Stateful:
 
 
 def references(
-    loaded: Loaded, entries: Sequence[FuncOp], backend: Backend, compiled: Compilation
+    loaded: Loaded, entries: Sequence[FuncOp], backend: Backend, compiled: Compilation, has_seeded_draws: bool
 ) -> tuple[str, Sequence[Callable[[], Reference]]]:
     """The reference's name, and what starts it: once for each way of running it that rounds differently."""
-    functions = list(functions_of(loaded.module).values())
-    has_flex = any(map(is_flex, computing_ops(functions)))
+    has_flex = any(map(is_flex, computing_ops(list(functions_of(loaded.module).values()))))
     if loaded.tflite and not has_flex and (found := backend.source_runners(loaded.tflite)):
         return "the source on LiteRT", found
     # Where the target draws other numbers than TensorFlow, only the interpreter can draw the same ones.
-    if (tensorflow := loaded.tensorflow) and not compiled.notices:
+    # A seeded stream needs it too: TensorFlow cannot go back in one to repeat a call.
+    if (tensorflow := loaded.tensorflow) and not compiled.notices and not has_seeded_draws:
         initial = {name: np.asarray(x.numpy()) for name, x in tensorflow.variables().items()}
         return "TensorFlow", [
             partial(_Stateful, lambda entry, *rest: tensorflow.call(signature_key(entry), *rest), initial)
@@ -62,7 +64,7 @@ def references(
         interpreter.variables = variables
         return interpreter.call(entry.sym_name.data, inputs)
 
-    return "the interpreter", [partial(_Stateful, run, interpreter.variables)]
+    return INTERPRETER, [partial(_Stateful, run, interpreter.variables)]
 
 
 def initializes(op: Operation) -> bool:

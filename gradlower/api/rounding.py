@@ -7,7 +7,7 @@ share of the result is held against how far the source's own result moves under 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -17,7 +17,8 @@ from xdsl.ir import Operation
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.tensor import Tensor
 
-_EPSILONS = {"bf16": 2**-7, "f16": 2**-10, "quant": 2**-10, "f32": 2**-23, "c64": 2**-23}
+SINGLE = 2**-23
+_EPSILONS = {"bf16": 2**-7, "f16": 2**-10, "quant": 2**-10, "f32": SINGLE, "c64": SINGLE}
 _NUDGES = 8
 # A gradient that is really zero holds nothing but rounding. Its size depends on the order of a runtime's
 # sums, and an optimiser squares it.
@@ -56,8 +57,9 @@ class Allowance:
         share = self.scale * math.sqrt(self.epsilon) / 2
         if wanted.is_integer:
             return share * (wanted.value.itemsize <= 2)
-        least = self.epsilon if wanted.before is None else 1e-30
-        return max(share, self.noise, least)
+        # An output of zeros has no scale, and narrow types lose small values altogether.
+        has_floor = wanted.before is None and (not self.scale or self.epsilon > SINGLE)
+        return max(share, self.noise, self.epsilon if has_floor else 1e-30)
 
     def measured(self, wanted: Result, above: Result, below: Result, margin: float) -> float:
         """The allowance that follows from the source's results under a nudge and under its opposite."""
@@ -74,9 +76,9 @@ class Allowance:
         return np.asarray(np.maximum(np.abs(difference) - last_digits, 0))
 
 
-def epsilon_of(ops: Iterable[Operation]) -> float:
-    """The machine epsilon of the coarsest type in which these ops compute."""
-    names = {Tensor.of_type(result.type).dtype.name for op in ops for result in op.results}
+def epsilon_of(op: Operation) -> float:
+    """The machine epsilon of the coarsest type in which an op computes."""
+    names = {Tensor.of_type(value.type).dtype.name for value in op.results or op.operands}
     return max((x for part, x in _EPSILONS.items() if any(part in name for name in names)), default=2**-52)
 
 

@@ -66,7 +66,7 @@ class Backend(Target, ABC):
 
     @property
     def generator(self) -> Rules:
-        """The rules for stateless random ops, where the target's numbers are not TensorFlow's."""
+        """The rules for random ops, where the target's numbers are not TensorFlow's."""
         return Rules()
 
     def summary(self, compilation: Compilation) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """`compile --verify` fails on a small fault, and passes what only rounding or chance changes."""
 
+import re
 import sys
 from importlib.util import find_spec
 
@@ -57,7 +58,7 @@ def saved(tmp_path_factory):
 def test_only_what_a_stateful_op_draws_is_excused(verify, saved, target):
     status, said = verify(saved, target)
     assert status == 0 and "verified in part: " in said
-    assert said.endswith("its own random numbers: 'drawn' of 'jitter'\n")
+    assert re.search(r"its own random numbers: 'drawn' of 'jitter' \(off by \d.\de-01\)\n$", said)
     status, said = verify(saved, target, rules="rule wrong: tf.Sin(x) => x")
     assert status == 1 and "in 'plain' of 'jitter'" in said
 
@@ -92,3 +93,45 @@ def test_adam_may_blow_up_the_zero_gradient_before_a_batch_norm(verify, target, 
 def test_a_variable_that_is_never_updated_fails(verify, saved):
     status, said = verify(saved, "litert", rules="rule wrong: tf.AssignSubVariableOp(_, _) => []")
     assert status == 1 and "in the variable 'w' after 'train'" in said, said
+
+
+def scaled_tanh(folder, factor, beside="f32"):
+    """Gives `tanh(x) * factor`, and `x` cast to the type `beside`."""
+    vector, cast = "tensor<8xf32>", f"tensor<8x{beside}>"
+    (folder / "f.mlir").write_text(f"""func.func @f(%x: {vector}) -> ({vector}, {cast}) {{
+      %size = "tf.Const"() <{{value = dense<8> : tensor<1xi32>}}> : () -> tensor<1xi32>
+      %factor = {factor} -> {vector}
+      %tanh = "tf.Tanh"(%x) : ({vector}) -> {vector}
+      %y = "tf.Mul"(%tanh, %factor) : ({vector}, {vector}) -> {vector}
+      %cast = "tf.Cast"(%x) : ({vector}) -> {cast}
+      return %y, %cast : {vector}, {cast}
+    }}""")
+    return folder / "f.mlir"
+
+
+DRAW = '"tf.RandomUniform"(%size) <{{seed = {} : i64}}> : (tensor<1xi32>)'
+CONSTANT = '"tf.Const"() <{{value = dense<{}> : tensor<8xf32>}}> : ()'
+
+
+@pytest.mark.parametrize(
+    ("target", "factor", "beside"),
+    [
+        *((target, DRAW.format(1), "f32") for target in TARGETS),
+        ("litert", CONSTANT.format("1.0e-8"), "f32"),
+        ("litert", CONSTANT.format("1.0"), "bf16"),
+    ],
+)
+def test_no_seeded_draw_tiny_scale_or_narrow_neighbour_hides_a_fault(
+    verify, tmp_path, target, factor, beside
+):
+    source = scaled_tanh(tmp_path, factor, beside)
+    status, said = verify(source, target)
+    assert status == 0 and "verified: " in said, said
+    status, said = verify(source, target, rules="rule wrong: tf.Tanh(x) => 2.002 * tf.Sigmoid(2 * x) - 1.001")
+    assert status == 1 and "--verify allows" in said, said
+
+
+def test_chance_does_not_excuse_a_nan(verify, tmp_path):
+    rules = "rule wrong: tf.Tanh(x) => tf.Log(-tf.Abs(x) - 1)"
+    status, said = verify(scaled_tanh(tmp_path, DRAW.format(0)), "litert", rules=rules)
+    assert status == 1 and "from the interpreter is inf" in said, said

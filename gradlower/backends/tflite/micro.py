@@ -49,7 +49,7 @@ class Micro(TfliteTarget):
 
     @property
     def generator(self) -> Rules:
-        return self.tuning.where(lambda rule: "random" in rule.pattern.row.families)
+        return self.tuning.where(lambda rule: not rule.pattern.row.families.isdisjoint(("random", "stream")))
 
     def runners(self, compilation: Compilation) -> Mapping[str, Runner]:
         from gradlower.backends.tflite.runner import MicroRunner, MicroStandIn  # It loads LiteRT.
