@@ -38,18 +38,24 @@ class Interpreter:
         self._meanings = meanings.where(lambda rule: rule.pattern.row.kernel is None)
         self._settings = Settings(fast_math)
         self._expansions: dict[Hashable, Block] = {}
-        self._depth = 0
+        self._stack: list[Operation | None] = []  # The op at which each active function is.
+        self._sites: dict[Hashable, int] = {}
+
+    @property
+    def site(self) -> int:
+        """A number for the op that is running, which tells its callers apart as inlining would."""
+        return self._sites.setdefault(tuple(self._stack), len(self._sites))
 
     def call(self, name: str, arguments: Sequence[Array]) -> list[Array]:
         if name not in self._functions:
             raise ValueError(f"the function '{name}' is declared but has no body")
-        if self._depth == _MAX_CALL_DEPTH:
+        if len(self._stack) == _MAX_CALL_DEPTH:
             raise ValueError(f"calls nest more than {_MAX_CALL_DEPTH} deep")
-        self._depth += 1
+        self._stack.append(None)
         try:
             return self._run(only_block(self._functions[name]), arguments)
         finally:
-            self._depth -= 1
+            self._stack.pop()
 
     def _run(self, block: Block, arguments: Sequence[Array]) -> list[Array]:
         values: dict[SSAValue, Array] = dict(zip(block.args, arguments, strict=True))
@@ -58,6 +64,8 @@ class Interpreter:
             operands = [values[operand] for operand in op.operands]
             if isinstance(op, ReturnOp):
                 return operands
+            if block.parent:  # An expansion stands for the op that it was made of.
+                self._stack[-1] = op
             for operand in op.operands:  # Memory follows the live values, not the length of the program.
                 uses_left[operand] = (uses_left.get(operand) or operand.uses.get_length()) - 1
                 if not uses_left[operand]:

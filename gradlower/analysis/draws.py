@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection, Iterable
 
 from xdsl.dialects.builtin import ModuleOp
@@ -14,11 +13,9 @@ from gradlower.dialects.operation import has_side_effects, in_family
 
 
 def draws_among(ops: Iterable[Operation]) -> dict[Operation, bool]:
-    """The stateful random ops, and whether each has seeds of its own, so that its numbers can be repeated."""
+    """The stateful random ops, and whether each has a seed, so that its numbers can be repeated."""
     draws = (op for op in ops if in_family(op, "stream") or in_family(op, "draw"))
-    seeds = {op: (op.attrs.get("seed", 0), op.attrs.get("seed2", 0)) for op in draws}
-    counts = Counter(seeds.values())  # The interpreter has only one stream for each pair of seeds.
-    return {op: any(pair) and counts[pair] == 1 for op, pair in seeds.items()}
+    return {op: bool(op.attrs.get("seed") or op.attrs.get("seed2")) for op in draws}
 
 
 def dependents(

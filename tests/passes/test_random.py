@@ -53,7 +53,8 @@ def test_seeded_streams_follow_tensorflow_through_resizes_and_loops():
 
     reference = tf.function(draw, autograph=False).get_concrete_function(ANY_BATCH)
     expected = [reference(tf.constant(x)) for x in BATCHES]
-    for interpreter in interpreters(gradlower.compile(exported(draw, ANY_BATCH))):
+    assert_close(gradlower.run(text := exported(draw, ANY_BATCH), BATCHES[:1]).values(), expected[0])
+    for interpreter in interpreters(gradlower.compile(text)):
         for x, wanted in zip(BATCHES, expected, strict=True):
             assert_close(invoke(interpreter, [x]), wanted)
 

@@ -26,7 +26,7 @@ def _draws(logits: Tensor, draws: Tensor, *seed: Tensor) -> list[Dim]:
 def _next_state(advance: Array, seed: int, seed2: int, machine: Any) -> Any:
     """Without seeds, TensorFlow draws a key of its own."""
     first = np.array([seed if seed or seed2 else secrets.randbits(63), 0, seed2])
-    state = machine.variables.get(name := f"random/{seed}/{seed2}", first)
+    state = machine.variables.get(name := f"random/{machine.site}", first)
     machine.variables[name] = state + np.array([0, advance, 0])
     return state
 
