@@ -1,6 +1,6 @@
 """Tensor lists and optionals. At run time each is a 0-d object array that holds one of the classes here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -15,8 +15,9 @@ from gradlower.dialects.tf.elementwise import first_shape
 @dataclass(frozen=True, eq=False)
 class TensorList:
     items: tuple[Array | None, ...]  # An item that was never set reads as zeros.
-    element_shape: Array  # -1 for an unknown size, or a scalar for an unknown rank.
-    limit: int = -1
+    # The checker compares lists by their items alone: a rule need not keep these two hints.
+    element_shape: Array = field(compare=False)  # -1 for an unknown size, or a scalar for an unknown rank.
+    limit: int = field(default=-1, compare=False)
 
     def shape(self, hint: Array) -> list[int]:
         """The shape of the zeros that stand for an unset item."""
