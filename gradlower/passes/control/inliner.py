@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, OpResult, SSAValue
 
+from gradlower.analysis.layouts import producer
 from gradlower.analysis.slices import source_of
 from gradlower.analysis.variables import variable_of
 from gradlower.dialects.dtypes import VARIANT
@@ -26,6 +27,7 @@ from gradlower.passes.control.loops import Loop
 from gradlower.passes.inlining import check_types
 from gradlower.rules.evaluator import Declined
 from gradlower.rules.firing import try_rule
+from gradlower.rules.helpers.aggregates import fits
 
 _ANY_VARIANT = Tensor(VARIANT, ()).type  # What a list declares of its items must not reach a merged op.
 
@@ -47,6 +49,8 @@ def is_aggregate(value: SSAValue) -> bool:
 class Inliner:
     def __init__(self, blocks: Blocks, functions: Mapping[str, FuncOp]) -> None:
         self._blocks, self._facts, self._functions = blocks, blocks.facts, functions
+        # For a list of items that a push made: its operands. A pop gives those back, and builds no new list.
+        self._pushed_from: dict[SSAValue, list[SSAValue]] = {}
 
     def inline(self, function: FuncOp, arguments: Sequence[SSAValue], side: int = 0) -> list[SSAValue]:
         values = dict[SSAValue, SSAValue](zip(function.args, arguments, strict=True))
@@ -108,6 +112,9 @@ class Inliner:
         return lower_if(self._blocks, self._blocks.call("truth_of", operands[0])[0], *branches)
 
     def _variant_op(self, op: Operation, operands: list[SSAValue], side: int) -> Sequence[SSAValue]:
+        pushed = self._pushed_from.get(operands[0]) if op.name == "tf.TensorListPopBack" else None
+        if pushed and all(map(block_of, pushed)) and _is_as_declared(self._facts[pushed[1]], op.results[1]):
+            return pushed
         scope, copy = self._blocks.scopes[-1], _copy(op, operands)
         assert isinstance(copy, TableOp)
         if side and "side" in copy.row.attributes:
@@ -117,6 +124,8 @@ class Inliner:
             rules = self._blocks.stage.rules.for_op(copy.row)
             reasons = [str(try_rule(rule, copy, self._facts, self._blocks.settings)) for rule in rules]
             raise Declined(next((x for x in reversed(reasons) if "; " in x), reasons[-1]))
+        if op.name == "tf.TensorListPushBack" and producer(results[0]) == "tf._Items":
+            self._pushed_from[results[0]] = operands
         return results
 
     def _plain_op(self, op: Operation, operands: list[SSAValue]) -> Sequence[SSAValue]:
@@ -151,6 +160,10 @@ class Inliner:
             return variable_of(operands[0]) is not None and held is not None and held.is_static
         is_safe = all(x.is_static and (x.dtype.kind == "float" or x.constant is not None) for x in tensors)
         return is_safe and effect_of(op) is Effect.NONE and any(x.constant is None for x in tensors)
+
+
+def _is_as_declared(tensor: Tensor, result: SSAValue) -> bool:
+    return tensor.shape is not None and fits(tensor, Tensor.of_type(result.type))
 
 
 def _copy(op: Operation, operands: Sequence[SSAValue]) -> Operation:

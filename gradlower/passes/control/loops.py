@@ -15,6 +15,7 @@ from gradlower.analysis.layouts import LENGTH, ROWS, Capacity, Layout, Path, Sto
 from gradlower.analysis.slices import backward_slice, loop_slice, passed_through
 from gradlower.analysis.trip_counts import Counter, TripCount, counter_of, trip_count
 from gradlower.analysis.variables import may_assign
+from gradlower.dialects.dtypes import BOOL
 from gradlower.dialects.functions import returned
 from gradlower.dialects.operation import effect_of
 from gradlower.dialects.sizes import IllTyped, Unknown
@@ -81,12 +82,9 @@ class Loop:
     def _test(self, values: Values) -> SSAValue:
         if len(answers := self._run(self._cond, values)) != 1:
             raise IllTyped(f"needs one result from its condition, not {len(answers)}")
-        answer = (
-            answers[0]
-            if self._facts[answers[0]].shape == ()
-            else self._blocks.op("tf.Reshape", answers[0], [])
-        )
-        return self._blocks.call("truth_of", answer)[0]
+        if (tensor := self._facts[answers[0]]).shape == () and tensor.dtype is BOOL:
+            return answers[0]
+        return self._blocks.call("truth_of", self._blocks.op("tf.Reshape", answers[0], []))[0]
 
     # Unrolling
 
