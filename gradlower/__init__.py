@@ -40,12 +40,22 @@ __all__ = [
     "run",
     "to_text",
 ]
-_HOMES = ("api.programs", "rules.loading", "api.gradients", "api.xdsl_passes", "api.checks")
+_HOMES = {
+    "api.checks": ("CheckReport", "check_rules"),
+    "api.freezing": ("freeze",),
+    "api.gradients": ("GradientReport", "check_gradients", "grad"),
+    "api.keras_weights": ("load_weights",),
+    "api.programs": ("compile", "load", "lower", "run", "to_text"),
+    "api.runner": ("Runner",),
+    "api.training": ("trainable",),
+    "api.xdsl_passes": ("GradPass", "LegalizeTflPass", "LowerGradientsPass", "SimplifyPass"),
+    "rules.loading": ("Rules", "load_rules"),
+}
 
 
 def __getattr__(name: str) -> Any:
     # Every `xdsl-opt` on this machine imports the package, so the compiler loads on first use.
-    if name not in __all__:
-        raise AttributeError(f"module 'gradlower' has no attribute '{name}'")
-    homes = (import_module(f"gradlower.{module}") for module in _HOMES)
-    return next(getattr(home, name) for home in homes if hasattr(home, name))
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"gradlower.{home}"), name)
+    raise AttributeError(f"module 'gradlower' has no attribute '{name}'")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from enum import Enum
 from os import PathLike
 from pathlib import Path
@@ -26,16 +26,34 @@ class Format(Enum):
     TFLITE = "a .tflite model"
     MLIR = "MLIR text"
     NPZ = "an .npz archive"
+    C = "C source"
     HEADER = "a C header"
 
 
-def compiled_format(output: str | PathLike[str]) -> Format:
-    return Format.MLIR if Path(output).suffix.lower() == ".mlir" else Format.TFLITE
+_FORMATS = {".tflite": Format.TFLITE, ".mlir": Format.MLIR, ".c": Format.C, ".h": Format.HEADER}
 
 
-def compiled_content(compilation: Compilation, backend: Backend, written: Format) -> bytes | bytearray:
-    """The content of the output, without the copy of the weights that `bytes` would cost."""
-    return print_mlir(compilation.module).encode() if written is Format.MLIR else backend.write(compilation)
+def compiled_outputs(output: str | PathLike[str], backend: Backend) -> dict[str, Format]:
+    """The files that `-o` stands for, its own first. A name that ends in .mlir gets the final IR."""
+    if Path(output).suffix.lower() == ".mlir":
+        return {str(output): Format.MLIR}
+    first, *others = backend.suffixes
+    if others and Path(output).suffix != first:
+        raise InputError(
+            f"--target {backend.name} writes {' and '.join(backend.suffixes)} files; "
+            f"give the output a name such as net{first}, not '{output}'"
+        )
+    return {str(output): _FORMATS[first], **{str(Path(output).with_suffix(x)): _FORMATS[x] for x in others}}
+
+
+def compiled_files(
+    compilation: Compilation, backend: Backend, output: str | PathLike[str]
+) -> dict[str, bytes | bytearray]:
+    """The content of each, without the copy of the weights that `bytes` would cost."""
+    outputs = compiled_outputs(output, backend)
+    if outputs[str(output)] is Format.MLIR:
+        return {str(output): print_mlir(compilation.module).encode()}
+    return dict(zip(outputs, backend.files(compilation, Path(output).stem), strict=True))
 
 
 def check_output(
@@ -83,13 +101,21 @@ def _program_format(path: Path) -> Format | None:
 
 
 def write_atomically(path: str | PathLike[str], content: bytes | bytearray) -> None:
-    with written_afterwards(path, content):
+    with _drafted(path, content):
         pass
 
 
 @contextmanager
-def written_afterwards(path: str | PathLike[str], content: bytes | bytearray) -> Iterator[None]:
-    """Drafts the file before the block, and puts it in place only if the block succeeds."""
+def written_afterwards(files: Mapping[str, bytes | bytearray]) -> Iterator[None]:
+    """Drafts the files before the block, and puts them in place only if all that succeeds."""
+    with ExitStack() as drafts:
+        for path, content in files.items():
+            drafts.enter_context(_drafted(path, content))
+        yield
+
+
+@contextmanager
+def _drafted(path: str | PathLike[str], content: bytes | bytearray) -> Iterator[None]:
     try:
         if Path(path).exists() and not Path(path).is_file():  # /dev/null or a pipe must not be replaced.
             with open(path, "wb") as stream:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
-from gradlower.api.outputs import Format, check_output, compiled_content, compiled_format, write_atomically
+from gradlower.api.outputs import check_output, compiled_files, compiled_outputs, written_afterwards
 from gradlower.backends import DEFAULT_TARGET, target_named
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_point, output_names
@@ -71,9 +71,8 @@ def compile(
     """A .tflite file of builtin ops, which is also written to `output`; or its IR, if that ends in .mlir."""
     backend = target_named(target)
     options = Options(given_rules(rules), fast_math, backend, weights_io=weights_io)
-    written = Format.TFLITE if output is None else compiled_format(output)
-    if output is not None:
-        check_output(output, written, program, given_rules(rules).files)
+    for path, written in compiled_outputs(output, backend).items() if output is not None else ():
+        check_output(path, written, program, given_rules(rules).files)
     loaded = load_source(program, signature, batch_size, example)
     module, notices = loaded.module, loaded.notices
     del loaded  # It holds one more copy of the weights.
@@ -81,10 +80,9 @@ def compile(
     with noting_guesses(notices):
         compilation = backend.compile(module, signature, options)
     _warn(compilation.notices)
-    content = compiled_content(compilation, backend, written)
-    if output is not None:
-        write_atomically(output, content)
-    return bytes(content)
+    files = compiled_files(compilation, backend, f"model{backend.suffixes[0]}" if output is None else output)
+    with written_afterwards({} if output is None else files):
+        return bytes(next(iter(files.values())))
 
 
 def run(

@@ -37,6 +37,9 @@ class Reference(Runner, Protocol):
 class Backend(Target, ABC):
     # The target's own passes, under the name of the pass in `PIPELINE` that they follow.
     passes_after: Mapping[str, Sequence[Pass]]
+    suffixes: Sequence[
+        str
+    ]  # Of the files that `files` gives. `-o` names the first, and the rest lie beside it.
     other_passes: Sequence[Pass] = ()  # Only for `gradlower opt`.
     runs_unlisted_ops = False  # Whether an op of the target's own dialect may pass through unchecked.
     # For firmware: the compiled program as a C header, whose names start with the given stem.
@@ -53,12 +56,12 @@ class Backend(Target, ABC):
         return compilation
 
     @abstractmethod
-    def write(self, compilation: Compilation) -> bytes | bytearray:
-        """The file that the runtime loads."""
+    def files(self, compilation: Compilation, stem: str) -> Sequence[bytes | bytearray]:
+        """The content for each of `suffixes`, given the name of the output without its suffix."""
 
     @abstractmethod
     def runners(self, compilation: Compilation) -> Mapping[str, Runner]:
-        """That file on each runtime that `--verify` tries, under a phrase such as "on TFLite Micro"."""
+        """Those files on each runtime that `--verify` tries, under a phrase such as "on TFLite Micro"."""
 
     def source_runners(self, content: bytes) -> Sequence[Callable[[], Reference]]:
         """What starts a source file on each of those runtimes, if they can run it as it is."""
@@ -70,5 +73,5 @@ class Backend(Target, ABC):
         return Rules()
 
     def summary(self, compilation: Compilation) -> Iterator[str]:
-        """Lines that tell the user how to run that file."""
+        """Lines that tell the user how to run those files."""
         yield from ()

@@ -15,11 +15,13 @@ from gradlower.errors import GradlowerError
 
 _COMMANDS = {
     "check": "test rules, or the gradient of a program, numerically",
-    "compile": "compile a program to a .tflite file of builtin ops",
+    "compile": "compile a program to a .tflite file of builtin ops, or to C",
+    "freeze": "write a trained model for inference alone",
     "inspect": "show signatures, variables and the ops that a target lacks",
     "grad": "build the backward program of a forward one",
     "opt": "run passes over MLIR text",
     "run": "evaluate a program with NumPy",
+    "trainable": "make an inference .tflite file learn on the device",
 }
 # At Python's default of 700, a quarter of the time goes into scanning IR that is all alive.
 _ALLOCATIONS_PER_COLLECTION = 500_000

@@ -44,7 +44,10 @@ def add_signature_flag(parser: ArgumentParser) -> None:
 def add_pass_flags(parser: ArgumentParser) -> None:
     add_rule_flags(parser)
     parser.add_argument(
-        "--target", choices=target_names(), default=DEFAULT_TARGET, help="the runtime to legalize for"
+        "--target",
+        default=DEFAULT_TARGET,
+        metavar="TARGET",
+        help=f"{', '.join(target_names())}, or a folder with a target.toml (default: %(default)s)",
     )
     parser.add_argument(
         "--print-ir-after-all", action="store_true", help="print the IR after each pass, to stderr"

@@ -10,15 +10,15 @@ import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from gradlower.api.inspection import computing_ops, is_flex
-from gradlower.api.outputs import Format, check_output, compiled_content, compiled_format, written_afterwards
+from gradlower.api.outputs import Format, check_output, compiled_files, compiled_outputs, written_afterwards
 from gradlower.backends import target_named, target_names
 from gradlower.cli.common import add_pass_flags, add_signature_flag, pass_options
 from gradlower.cli.output import STANDARD_STREAM, check_output_flag, write_output
@@ -93,8 +93,9 @@ def execute(arguments: Namespace) -> None:
     output, backend = arguments.output, target_named(arguments.target)
     is_quiet = not (arguments.trace or arguments.print_ir_after_all)
     with pass_options(arguments) as options, Progress(is_quiet) as progress:
-        for example in arguments.example or [None]:
-            check_output_flag(output, compiled_format(output), arguments.source, options.rules, example)
+        outputs = compiled_outputs(output, backend)
+        for (path, written), example in product(outputs.items(), arguments.example or [None]):
+            check_output_flag(path, written, arguments.source, options.rules, example)
         _check_header_flag(arguments, options.rules)
         options = replace(options, weights_io=arguments.weights_io)
         loaded = load_named_source(arguments)
@@ -112,9 +113,12 @@ def execute(arguments: Namespace) -> None:
             verdict = verified(compiled, backend, loaded, arguments.signature)
         progress.step = "writing"
         advice = list(backend.summary(compiled))
-        header = arguments.header and backend.header and backend.header(compiled, arguments.header.stem)
-        with written_afterwards(arguments.header, header.encode()) if header else nullcontext():
-            size = write_output(output, compiled_content(compiled, backend, compiled_format(output)))
+        files = compiled_files(compiled, backend, output)
+        content = files.pop(output)
+        if arguments.header and backend.header:
+            files[str(arguments.header)] = backend.header(compiled, arguments.header.stem).encode()
+        with written_afterwards(files):
+            size = write_output(output, content)
     summary = _summary("<stdout>" if output == STANDARD_STREAM else output, size, before, compiled)
     print(*summary, *compiled.notices, *advice, *verdict, sep="\n", file=sys.stderr)
 

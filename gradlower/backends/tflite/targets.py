@@ -24,6 +24,7 @@ from gradlower.rules.library import Rules, builtin_rules, conversion_rules
 
 
 class TfliteTarget(Backend):
+    suffixes = (".tflite",)
     other_passes = (Pass("raise-tfl", raise_to_tf), Pass("legalize-tfl", legalize_tfl))
 
     @cached_property
@@ -92,6 +93,9 @@ class TfliteTarget(Backend):
     def _is_fused_kernel(self, op: TableOp, options: Options) -> bool:
         is_free = "fused" in op.row.families and not options.rules.for_op(op.row)
         return is_free and not self.why_illegal(op, Facts())
+
+    def files(self, compilation: Compilation, stem: str) -> Sequence[bytearray]:
+        return [self.write(compilation)]
 
     def write(self, compilation: Compilation) -> bytearray:
         from gradlower.backends.tflite.writer import write_tflite  # LiteRT's schema is slow to import.
