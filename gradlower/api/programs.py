@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from os import PathLike
+from traceback import walk_stack
 from typing import TypeAlias
 
 from numpy.typing import ArrayLike
@@ -16,10 +19,12 @@ from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_point, output_names
 from gradlower.frontends.arrays import arguments_for
 from gradlower.frontends.keras.guesses import noting_guesses
-from gradlower.frontends.loading import load_source
+from gradlower.frontends.loading import Derived, load_requested, load_source
 from gradlower.frontends.mlir.text import print_mlir
+from gradlower.frontends.request import Request
 from gradlower.interpreter import Interpreter
 from gradlower.passes import rewriting
+from gradlower.passes.batch_size import BatchSizes
 from gradlower.passes.compilation import Compilation, Options
 from gradlower.rules.library import Rules, given_rules
 
@@ -29,8 +34,10 @@ Program: TypeAlias = str | PathLike[str] | bytes | ModuleOp | object
 
 def _warn(notices: Iterable[str]) -> None:
     """Warns at the line that called the public function."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    own_frames = len(list(takewhile(lambda name: name.startswith("gradlower."), modules)))
     for notice in notices:
-        warnings.warn(notice, stacklevel=3)
+        warnings.warn(notice, stacklevel=own_frames + 1)
 
 
 def load(program: Program) -> ModuleOp:
@@ -65,15 +72,22 @@ def compile(
     rules: Rules | None = None,
     fast_math: bool = False,
     weights_io: bool = False,
-    batch_size: int | None = None,
+    parameters_io: bool = False,
+    evaluate: bool = False,
+    sample_weights: bool = False,
+    batch_size: int | Mapping[str, int] | Mapping[str | None, int] | None = None,
     example: object = None,
 ) -> bytes:
     """A .tflite file of builtin ops, which is also written to `output`; or its IR, if that ends in .mlir."""
     backend = target_named(target)
-    options = Options(given_rules(rules), fast_math, backend, weights_io=weights_io)
+    options = Options(
+        given_rules(rules), fast_math, backend, weights_io=weights_io, parameters_io=parameters_io
+    )
+    origin = program.origin if isinstance(program, Derived) else program
     for path, written in compiled_outputs(output, backend).items() if output is not None else ():
-        check_output(path, written, program, given_rules(rules).files)
-    loaded = load_source(program, signature, batch_size, example)
+        check_output(path, written, origin, given_rules(rules).files)
+    request = Request(signature, BatchSizes(batch_size), example, evaluate, sample_weights)
+    loaded = load_requested(program, request)
     module, notices = loaded.module, loaded.notices
     del loaded  # It holds one more copy of the weights.
     _warn(notices)

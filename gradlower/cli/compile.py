@@ -26,26 +26,37 @@ from gradlower.cli.progress import Progress
 from gradlower.dialects.functions import functions_of
 from gradlower.errors import Diagnostic, InputError, Location, plural
 from gradlower.frontends.arrays import read_npz
-from gradlower.frontends.loading import Loaded, load_source
+from gradlower.frontends.loading import Derived, Loaded, load_requested
+from gradlower.frontends.request import Request
+from gradlower.passes.batch_size import BatchSizes
 from gradlower.passes.compilation import Compilation
 from gradlower.rules.library import Rules
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise ArgumentTypeError(f"expected a whole number of 1 or more, not '{text}'")
-    return int(text)
+def _batch_size(text: str) -> tuple[str | None, int]:
+    key, equals, size = text.rpartition("=")
+    if not size.isdecimal() or int(size) == 0:
+        raise ArgumentTypeError(f"expected a whole number of 1 or more, not '{size}'")
+    return key if equals else None, int(size)
 
 
-def add_source_arguments(parser: ArgumentParser) -> None:
+def _add_batch_size_flag(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--batch-size",
+        type=_batch_size,
+        action="append",
+        default=[],
+        metavar="[SIGNATURE=]N",
+        help="fix the inputs' unknown leading size, in one signature or in all others; may be repeated",
+    )
+
+
+def _add_source(parser: ArgumentParser) -> None:
     parser.add_argument(
         "source",
         type=Path,
         metavar="SOURCE",
         help="a .tflite, .keras, .h5 or MLIR file, or a SavedModel folder",
-    )
-    parser.add_argument(
-        "--batch-size", type=_positive, metavar="N", help="fix the inputs' unknown leading size"
     )
     parser.add_argument(
         "--example",
@@ -56,10 +67,23 @@ def add_source_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def load_named_source(arguments: Namespace) -> Loaded:
+def add_source_arguments(parser: ArgumentParser) -> None:
+    """What `load_named_source` reads, for a command that writes no model."""
+    _add_source(parser)
+    _add_batch_size_flag(parser)
+    parser.set_defaults(evaluate=False, sample_weights=False)
+
+
+def load_named_source(arguments: Namespace, derived: Derived | None = None) -> Loaded:
     """Prints the notices of reading at once, since a guess may be the cause of a later error."""
-    example = arguments.example and list(map(read_npz, arguments.example))
-    loaded = load_source(arguments.source, arguments.signature, arguments.batch_size, example)
+    request = Request(
+        arguments.signature,
+        BatchSizes(dict(arguments.batch_size)),
+        arguments.example and list(map(read_npz, arguments.example)),
+        arguments.evaluate,
+        arguments.sample_weights,
+    )
+    loaded = load_requested(derived or arguments.source, request)
     over_progress = "\r" if sys.stderr.isatty() else ""
     for notice in loaded.notices:
         warning = Diagnostic(notice, Location(str(arguments.source)), severity="warning")
@@ -68,7 +92,13 @@ def load_named_source(arguments: Namespace) -> Loaded:
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_source_arguments(parser)
+    _add_source(parser)
+    add_compile_flags(parser)
+
+
+def add_compile_flags(parser: ArgumentParser) -> None:
+    """All that `execute` reads, except the path `source`."""
+    parser.set_defaults(example=None)
     parser.add_argument(
         "-o",
         "--output",
@@ -81,6 +111,18 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="add get_weights and set_weights, and drop the signatures that save or restore files",
     )
+    parser.add_argument(
+        "--parameters-io",
+        action="store_true",
+        help="add get_parameters and set_parameters, for what training writes and inference reads",
+    )
+    parser.add_argument(
+        "--evaluate", action="store_true", help="add evaluate, which gives a batch's loss and metrics"
+    )
+    parser.add_argument(
+        "--sample-weights", action="store_true", help="give train and evaluate the input sample_weight"
+    )
+    _add_batch_size_flag(parser)
     parser.add_argument("--verify", action="store_true", help="run the result and compare it with the source")
     parser.add_argument(
         "--header", type=Path, metavar="FILE.h", help="also write the model as a C array, for --target micro"
@@ -89,7 +131,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_pass_flags(parser)
 
 
-def execute(arguments: Namespace) -> None:
+def execute(arguments: Namespace, derived: Derived | None = None) -> None:
+    """Another command gives `derived` to compile its own module in place of the source."""
     output, backend = arguments.output, target_named(arguments.target)
     is_quiet = not (arguments.trace or arguments.print_ir_after_all)
     with pass_options(arguments) as options, Progress(is_quiet) as progress:
@@ -97,8 +140,8 @@ def execute(arguments: Namespace) -> None:
         for (path, written), example in product(outputs.items(), arguments.example or [None]):
             check_output_flag(path, written, arguments.source, options.rules, example)
         _check_header_flag(arguments, options.rules)
-        options = replace(options, weights_io=arguments.weights_io)
-        loaded = load_named_source(arguments)
+        options = replace(options, weights_io=arguments.weights_io, parameters_io=arguments.parameters_io)
+        loaded = load_named_source(arguments, derived)
         before = "" if loaded.tflite is None else f" (before: {_census(loaded.module, len(loaded.tflite))})"
         if not arguments.verify:
             loaded = Loaded(loaded.module)  # The file's bytes are one more copy of the weights.

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
-from gradlower.dialects.functions import entry_points
 from gradlower.errors import InputError, Source, is_text, read_bytes
 from gradlower.frontends.mlir.text import parse_mlir
 from gradlower.frontends.programs import is_tflite, read_program
-from gradlower.frontends.tensorflow.sources import needs_tensorflow, read_tensorflow, refuse_example
-from gradlower.passes.batch_size import check_batch_size, fix_batch_size
+from gradlower.frontends.request import Request
+from gradlower.frontends.tensorflow.sources import needs_tensorflow, read_tensorflow
+from gradlower.passes.batch_size import fix_batch_sizes
 from gradlower.passes.verify import verify
 
 if TYPE_CHECKING:
@@ -27,29 +28,35 @@ class Loaded:
     module: ModuleOp
     tflite: bytes | None = field(default=None, repr=False)
     tensorflow: Signatures | None = None
-
-    @property
-    def notices(self) -> list[str]:
-        """What reading had to guess or leave out."""
-        return self.tensorflow.notices if self.tensorflow else []
+    notices: Sequence[str] = ()  # What reading had to guess or leave out.
 
 
-def load_source(
-    source: object, signature: str | None = None, batch_size: int | None = None, example: object = None
-) -> Loaded:
-    check_batch_size(batch_size)
-    loaded = _read(source, signature, batch_size, example)
+@dataclass(frozen=True)
+class Derived:
+    """A source whose signatures another command builds from `origin`. `compile` takes it as any other."""
+
+    origin: object  # What the output must not overwrite.
+    build: Callable[[Request], Loaded]
+
+
+def load_source(source: object, signature: str | None = None) -> Loaded:
+    return load_requested(source, Request(signature))
+
+
+def load_requested(source: object, request: Request) -> Loaded:
+    loaded = _read(source, request)
     verify(loaded.module)
-    if batch_size is not None:
-        fix_batch_size(entry_points(loaded.module, signature), batch_size)
+    fix_batch_sizes(loaded.module, request.signature, request.batch_sizes)
     return loaded
 
 
-def _read(source: object, signature: str | None, batch_size: int | None, example: object) -> Loaded:
+def _read(source: object, request: Request) -> Loaded:
+    if isinstance(source, Derived):
+        return source.build(request)
     if needs_tensorflow(source):
-        module, signatures = read_tensorflow(source, batch_size, signature, example)
-        return Loaded(module, tensorflow=signatures)
-    refuse_example(example)
+        module, signatures = read_tensorflow(source, request)
+        return Loaded(module, tensorflow=signatures, notices=signatures.notices)
+    request.check_finished_program()
     if isinstance(source, ModuleOp):
         return Loaded(source.clone())
     if isinstance(source, str) and is_text(source):

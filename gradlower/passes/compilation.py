@@ -31,6 +31,7 @@ class Options:
     on_fire: Callable[[Rule, Operation], None] | None = None
     after_pass: Callable[[str, ModuleOp, float], None] | None = None  # Gets the pass's name and seconds.
     weights_io: bool = False
+    parameters_io: bool = False
 
     @property
     def own_rules(self) -> Rules:

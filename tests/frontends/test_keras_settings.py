@@ -17,7 +17,9 @@ import gradlower
 from gradlower.backends.tflite.micro import TARGET
 from gradlower.backends.tflite.modes import modes_of
 from gradlower.cli import main
-from gradlower.frontends.loading import load_source
+from gradlower.frontends.loading import load_requested, load_source
+from gradlower.frontends.request import Request
+from gradlower.passes.batch_size import BatchSizes
 from gradlower.passes.compilation import Options
 
 
@@ -108,7 +110,7 @@ def test_finalize_ends_training_as_fit_does(wrapper):
 def test_finalize_is_the_last_mode_on_micro():
     micro = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
     model = small(optimizers.Adam(0.1, use_ema=True, ema_momentum=0.5, gradient_accumulation_steps=2))
-    module = load_source(model, batch_size=6).module
+    module = load_requested(model, Request(batch_sizes=BatchSizes(6))).module
     compiled = TARGET.compile(module, None, Options(target=TARGET, weights_io=True))
     assert [mode.key for mode in modes_of(compiled.entries[0])] == [
         "infer",

@@ -16,6 +16,7 @@ from gradlower.frontends.keras import inputs as keras_inputs
 from gradlower.frontends.keras.examples import Example
 from gradlower.frontends.keras.guesses import WAY_OUT, noting_guesses
 from gradlower.frontends.keras.inputs import Label, best_guess, described, names_of
+from gradlower.frontends.request import Request
 from gradlower.frontends.tensorflow.graphs import Signatures
 
 _OWN_MODULE = "or write train and infer as the tf.functions of a tf.Module"
@@ -24,11 +25,10 @@ _ONLY_INFER = 'or compile only the signature "infer"'
 _PROBE_BATCH_SIZE = 2520
 
 
-def keras_signatures(
-    model: Any, batch_size: int | None, signature: str | None, example: object
-) -> Signatures:
+def keras_signatures(model: Any, request: Request) -> Signatures:
     _check_backend()
-    tracer = _Tracer(model, batch_size, Example(example))
+    signature = request.signature
+    tracer = _Tracer(model, request.batch_sizes.of("train"), Example(request.example))
     if signature != "infer":
         with noting_guesses(tracer.notices):
             tracer.add_training()

@@ -19,6 +19,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.errors import Diagnostic, GradlowerError, InputError, Location, is_text, note, read_bytes
 from gradlower.frontends.programs import HDF5_IDENTIFIER
+from gradlower.frontends.request import Request
 
 if TYPE_CHECKING:
     from gradlower.frontends.tensorflow.graphs import Signatures
@@ -41,15 +42,8 @@ def needs_tensorflow(source: object) -> bool:
     return any(base.__module__.partition(".")[0] in _LIBRARIES for base in type(source).__mro__)
 
 
-def refuse_example(example: object) -> None:
-    if example is not None:
-        raise InputError("only a Keras model takes an example; any other program declares its inputs itself")
-
-
-def read_tensorflow(
-    source: Any, batch_size: int | None = None, signature: str | None = None, example: object = None
-) -> tuple[ModuleOp, Signatures]:
-    """The program, and the TensorFlow functions that it stands for. Only Keras needs the options here."""
+def read_tensorflow(source: Any, request: Request) -> tuple[ModuleOp, Signatures]:
+    """The program, and the TensorFlow functions that it stands for."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     place = Location(str(path)) if path else None
     if path:
@@ -59,8 +53,8 @@ def read_tensorflow(
         raise InputError(Diagnostic(message, place))
     with _quiet():
         try:
-            loaded, notices = _loaded(path, signature) if path else (source, [])
-            signatures = _signatures(loaded, batch_size, signature, example)
+            loaded, notices = _loaded(path, request.signature) if path else (source, [])
+            signatures = _signatures(loaded, request)
         except GradlowerError as error:
             if not error.__cause__:
                 raise
@@ -119,7 +113,7 @@ def _loaded(path: Path, signature: str | None) -> tuple[Any, list[str]]:
     return load_keras_model(path, with_optimizer=False)
 
 
-def _signatures(source: Any, batch_size: int | None, signature: str | None, example: object) -> Signatures:
+def _signatures(source: Any, request: Request) -> Signatures:
     import keras
     import tensorflow as tf
 
@@ -127,8 +121,8 @@ def _signatures(source: Any, batch_size: int | None, signature: str | None, exam
     from gradlower.frontends.tensorflow.graphs import Signatures
 
     if isinstance(source, keras.Model):
-        return keras_signatures(source, batch_size, signature, example)
-    refuse_example(example)
+        return keras_signatures(source, request)
+    request.check_finished_program()
     if isinstance(source, Mapping):
         functions = dict(source)
     elif isinstance(source, tf.types.experimental.PolymorphicFunction):
