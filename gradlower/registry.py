@@ -8,7 +8,7 @@ from pathlib import Path
 
 @cache
 def provided(kind: str) -> dict[str, str]:
-    """For "DIALECTS" or "TARGETS": the module that defines each, by its name."""
+    """For "DIALECTS", "TARGETS" or "LOADERS": the module that defines each, by its name."""
     folders = pkgutil.iter_modules([str(Path(__file__).with_name("backends"))], "gradlower.backends.")
     return {
         name: f"{folder.name}.{module}"

@@ -58,12 +58,13 @@ def arguments_for(function: FuncOp, inputs: Mapping[str, ArrayLike] | Sequence[A
     if spare:
         raise InputError(f"there is no input '{spare[0]}'; the function takes {', '.join(names) or 'none'}")
     return [
-        _checked(name, inputs[key], Tensor.of_type(argument.type))
+        checked_array(f"the input '{name}'", inputs[key], Tensor.of_type(argument.type))
         for name, key, argument in zip(names, keys, function.args, strict=True)
     ]
 
 
-def _checked(name: str, given: ArrayLike, declared: Tensor) -> Array:
+def checked_array(subject: str, given: ArrayLike, declared: Tensor) -> Array:
+    """An array must have the declared type. Python's numbers take it, if it can hold them."""
     found = "lists of uneven length"
     try:
         array: Array = np.asarray(given)
@@ -75,10 +76,11 @@ def _checked(name: str, given: ArrayLike, declared: Tensor) -> Array:
         elif array.dtype.kind in "iu" and declared.dtype.kind == "int":
             array = np.array(array.tolist(), declared.dtype.numpy)  # Unlike a cast, this never wraps around.
         else:  # Python's numbers have no width of their own.
-            array = array.astype(declared.dtype.numpy, casting="same_kind")
+            with np.errstate(over="raise"):
+                array = array.astype(declared.dtype.numpy, casting="same_kind")
         Tensor.of(array).merged(declared)
-    except OverflowError as error:
-        raise InputError(f"the input '{name}' must be {declared}: {error}") from None
+    except (FloatingPointError, OverflowError) as error:
+        raise InputError(f"{subject} must be {declared}: {error}") from None
     except (IllTyped, TypeError, ValueError):
-        raise InputError(f"the input '{name}' must be {declared}, not {found}") from None
+        raise InputError(f"{subject} must be {declared}, not {found}") from None
     return array

@@ -5,3 +5,4 @@ Its rules are in patterns/tfl/ and in patterns/targets/{tflite,litert,micro}/.
 
 DIALECTS = {"tfl": "schema.dialect"}
 TARGETS = {"litert": "litert", "micro": "micro"}
+LOADERS = {".tflite": "loader"}
