@@ -137,8 +137,8 @@ class Source:
 
 
 def is_text(given: str) -> bool:
-    """Tells IR or rules from a path: every function has a brace, and every rule an arrow."""
-    return any(mark in given for mark in ("\n", "{", "=>", "->"))
+    """Tells IR or rules from a path: a function has a brace, a rule an arrow, and an `op` an equals sign."""
+    return re.search(r"[\n{]|[=-]>|\)\s*=", given) is not None
 
 
 def read_bytes(path: str | PathLike[str]) -> bytes:

@@ -18,6 +18,7 @@ from gradlower.dialects.sizes import IllTyped, product
 from gradlower.dialects.table import KERNEL_FAULTS, rounded
 from gradlower.dialects.tensor import MAX_RANK, Tensor
 from gradlower.errors import InputError, LoweringError
+from gradlower.rules.adoption import adopt, how_to_declare
 from gradlower.rules.builder import Settings
 from gradlower.rules.driver import Stage, Walk, reasons
 from gradlower.rules.library import Rules, builtin_rules, raising_rules
@@ -33,6 +34,7 @@ class Interpreter:
         self.variables: dict[str, Array] = {}
         self.initialisers_run: set[str] = set()
         self._functions = functions_of(module)
+        adopt(module, rules or Rules())
         own = (rules or Rules()).where(lambda rule: rule.is_reversed or not rule.is_pair)
         meanings = own + raising_rules() + builtin_rules("lower")
         self._meanings = meanings.where(lambda rule: rule.pattern.row.kernel is None)
@@ -82,7 +84,8 @@ class Interpreter:
         if isinstance(op, CallOp):
             return self.call(op.callee.string_value(), operands)
         if not isinstance(op, TableOp):
-            raise LoweringError(at_op(op, f"cannot run '{op_name(op)}': gradlower does not know this op"))
+            message = f"cannot run '{op_name(op)}': gradlower does not know this op"
+            raise LoweringError(at_op(op, message, [how_to_declare(op)]))
         if "absent" in op.row.families:  # Raising drops the operand, so nothing reads this.
             return [np.empty(0)]
         declared = [Tensor.of_type(result.type) for result in op.results]

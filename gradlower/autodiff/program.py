@@ -24,6 +24,7 @@ from gradlower.errors import InputError, suggest
 from gradlower.passes.compilation import Compilation, Options
 from gradlower.passes.inlining import inline_calls
 from gradlower.passes.raising import raise_ops
+from gradlower.rules.adoption import adopted
 
 Wrt = Sequence[str | int] | None
 
@@ -32,6 +33,11 @@ def differentiate(module: ModuleOp, signature: str | None, wrt: Wrt, options: Op
     """Leaves one entry point. It takes the old arguments, then an upstream gradient for each float result."""
     entry = entry_point(module, signature)
     raise_ops(module, options)
+    with adopted(module, options.rules):
+        _replace_by_backward(module, entry, wrt, options)
+
+
+def _replace_by_backward(module: ModuleOp, entry: FuncOp, wrt: Wrt, options: Options) -> None:
     inline_calls(module, [entry])
     chosen = chosen_inputs(entry, wrt)
     outputs = {name: y for name, y in zip(output_names(entry), returned(entry), strict=True) if is_float(y)}

@@ -18,9 +18,10 @@ from gradlower.autodiff.effects import Effects
 from gradlower.autodiff.formulas import contributions, zeros_like
 from gradlower.dialects.functions import functions_of, returned
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import TableOp, op_name
+from gradlower.dialects.operation import TableOp, discardable_attributes, inherit, op_name
 from gradlower.errors import LoweringError, note
 from gradlower.passes.compilation import Options
+from gradlower.rules.adoption import how_to_declare
 from gradlower.rules.driver import reasons
 from gradlower.rules.firing import try_rule
 from gradlower.rules.library import builtin_rules
@@ -147,7 +148,8 @@ class Sweep:
             if rules := self.differentiator.rules.gradients(op.row):
                 settings = self.differentiator.options.settings
                 found = contributions(op, rules, upstream, self.active, self.draft.facts, settings)
-                self.draft.append(found.builder, (term for _, term in found.terms))
+                made = self.draft.append(found.builder, (term for _, term in found.terms))
+                inherit(made, discardable_attributes(op))
                 return found.terms + self._through_lowering(op, upstream, found.from_lowering)
         raise _no_rule_error(op)
 
@@ -162,7 +164,10 @@ class Sweep:
             if not isinstance(lowered := try_rule(rule, op, facts, options.settings), str):
                 inner = Sweep(self.differentiator, self.draft, operands)
                 seeds = [(y, dy) for y, dy in zip(lowered.values, upstream, strict=True) if dy]
-                inner.run(self.draft.append(lowered.builder, lowered.values), seeds)
+                inherit(
+                    made := self.draft.append(lowered.builder, lowered.values), discardable_attributes(op)
+                )
+                inner.run(made, seeds)
                 return [(x, dx) for x in dict.fromkeys(operands) if (dx := inner.gradient(x))]
         message = f"cannot differentiate '{op.name}': its gradient is that of its lowering, and none fits"
         raise LoweringError(at_op(op, message, reasons(op, rules, options.settings, facts)))
@@ -180,6 +185,8 @@ def _no_rule_error(op: Operation) -> LoweringError:
     ways_out = "keep it off the path with tf.stop_gradient or --wrt"
     if op.name == "tf.ReadVariableOp":
         ways_out = "it may read what was computed from the inputs; use that value itself, or tf.stop_gradient"
-    elif isinstance(op, TableOp) and op.name.startswith("tf."):
+    elif not isinstance(op, TableOp):
+        ways_out = f"{how_to_declare(op).message}, or {ways_out}"
+    elif op.row.is_tf:
         ways_out = f"write a `gradient` rule and pass it with --patterns, or {ways_out}"
     return LoweringError(at_op(op, f"'{op_name(op)}' has no gradient rule", [note(ways_out)]))

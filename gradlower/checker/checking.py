@@ -28,6 +28,7 @@ from gradlower.checker.seeds import Seeds, builtin_examples
 from gradlower.checker.values import NOT_FINITE, extreme_input_sets, input_sets, kinks_of, smooth_input_sets
 from gradlower.dialects.table import Row
 from gradlower.errors import GradlowerError, RuleError
+from gradlower.rules.adoption import adopt
 from gradlower.rules.builder import Settings
 from gradlower.rules.library import Rules, builtin_rules, conversion_rules, raising_rules
 from gradlower.rules.loading import load_rules
@@ -67,20 +68,27 @@ class Checker:
         self._own = own
         self.effort = QUICK if own is None else THOROUGH
         subjects = builtin_rules() if own is None else own
-        self.subjects: list[AnyRule] = [*subjects, *subjects.gradients()]
+        formulas = [row.formula().rules[0] for row in subjects.ops.values() if row.formula]
+        self.subjects: list[AnyRule] = [*formulas, *subjects, *subjects.gradients()]
         self._family_sizes = Counter(rule.span for rule in self.subjects)
         # A user's rule defines an op only where no built-in one does.
         extra = (own or Rules()).where(lambda rule: rule.is_reversed or not rule.is_pair)
         self._meanings = raising_rules() + builtin_rules("lower") + extra
         self._runner = Runner(self._meanings if own else Rules(), fast_math)
         self._settings = Settings(fast_math)
+        for example in examples:
+            adopt(example, subjects)
         self._seeds = Seeds(builtin_rules() + (own or Rules()), [*builtin_examples(), *examples])
 
     def verdict(self, rule: AnyRule) -> Verdict:
         if isinstance(rule, GradientRule):
             return self._search(rule, [(rule, partial(self._test_gradient, rule, None))])
         verdict = self._search(rule, [(rule, partial(self._test_rewrite, rule))])
-        if verdict.status != "definition" or not _GRADIENT_OP.fullmatch(rule.pattern.row.name):
+        if (
+            verdict.status != "definition"
+            or rule.is_formula
+            or not _GRADIENT_OP.fullmatch(rule.pattern.row.name)
+        ):
             return verdict
         if not (users := self._gradients_using(rule.pattern.row)):
             reason = (

@@ -148,7 +148,9 @@ class _Fitter:
 
     def _leaf(self, pattern: model.Pattern, operand: SSAValue, shape: Shape | None, user: Row) -> SSAValue:
         draft, tensor = self.draft, self.draft.facts[operand]
-        constant, absent = (row_in_family(user.dialect, family) for family in ("constant", "absent"))
+        constant, absent = (
+            row_in_family("tf" if user.is_tf else user.dialect, family) for family in ("constant", "absent")
+        )
         assert constant
         if isinstance(pattern, model.Equals):
             if pattern.value is None and absent:

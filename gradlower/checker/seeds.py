@@ -16,6 +16,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.checker import containers
+from gradlower.checker.guesses import guessed_sample
 from gradlower.checker.instances import MAIN, Draft, Instance, attributes_of, isolated, result_types
 from gradlower.dialects.dtypes import F32, INTEGER, DType
 from gradlower.dialects.functions import functions_of, is_public
@@ -103,14 +104,18 @@ class Seeds:
 
     def _find_origins(self, row: Row) -> list[Origin]:
         samples: list[Origin] = []
-        if row.name in generators():
+        if row.name in generators() or row.formula:
             samples += [partial(_from_sample, row)] * 3
         if row.name in containers.SAMPLES:
             samples.append(partial(_from_container_sample, row))
         if samples:
             return samples
         sampled = generators().keys() | containers.SAMPLES.keys()
-        makers = [rule for rule in self._rules if builds(rule, row) and rule.pattern.row.name in sampled]
+        makers = [
+            rule
+            for rule in self._rules
+            if builds(rule, row) and (rule.pattern.row.name in sampled or rule.pattern.row.formula)
+        ]
         if not makers and row not in self._examples:
             makers = [rule for rule in self._rules if builds(rule, row) and rule.pattern.row is not row]
         origins: list[Origin] = [partial(self._from_replacement, row, rule) for rule in makers]
@@ -156,7 +161,7 @@ def _from_sample(row: Row, style: Style, random: Random) -> Instance:
     kind = _ManyAxes if style.has_many_axes else Draw
     draw = kind(random.randrange(_SAMPLE_SEEDS), style.dtype, batch=random.choice((1, 2, 2, 3)))
     with np.errstate(all="ignore"):  # Generators are written for floats.
-        sample = generators()[row.name](draw)
+        sample = guessed_sample(row, draw) if row.formula else generators()[row.name](draw)
     if style.dtype.kind == "int" and row.takes == INTEGER and {"unary", "binary"} & row.families:
         # The generators of bit operations pick types of their own.
         typed = (rounded(x, style.dtype) if isinstance(x, np.ndarray) else x for x in sample.operands)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from abc import ABCMeta
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, ClassVar, TypeGuard
 
-from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.builtin import ArrayAttr, LocationAttr, StringAttr
+from xdsl.ir import Attribute, Operation, SSAValue, TypeAttribute
 from xdsl.irdl import traits_def
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect, Pure
 from xdsl.utils.exceptions import VerifyException
@@ -18,12 +18,16 @@ from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.table import Attributes, Effect, Row
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import plural
+from gradlower.registry import provided
 
 _TRAITS = {
     Effect.NONE: traits_def(Pure()),
     Effect.READ: traits_def(MemoryReadEffect()),
     Effect.WRITE: traits_def(MemoryReadEffect(), MemoryWriteEffect()),
 }
+_NO_DEVICE = StringAttr("")
+# What TensorFlow notes about the operands, the results or the gradient of an op.
+_ABOUT_ONE_OP = frozenset({"N", "_output_shapes", "_gradient_op_type", "_read_only_resource_inputs"})
 
 
 class _Concrete(ABCMeta):
@@ -64,8 +68,10 @@ class TableOp(Operation, metaclass=_Concrete):
 
     def become(self, row: Row, attributes: Attributes) -> None:
         """Turns into another op on the same operands and results, far quicker than a new op replaces it."""
+        kept, self.attributes = discardable_attributes(self), {}
         self.__class__ = op_class(row)
-        self.properties, self.attributes = _encoded(row, attributes), {}
+        inherit([self], kept)
+        self.properties = _encoded(row, attributes)
         self.remember(attributes)
         for result in self.results:
             result.name_hint = None
@@ -126,6 +132,33 @@ def _encoded(row: Row, attributes: Attributes) -> dict[str, Attribute]:
         for name, spec in sorted(row.attributes.items())
         if not spec.derived and not (spec.quiet and attributes[name] == spec.default)
     }
+
+
+def is_discardable(op: TableOp, name: str) -> bool:
+    """Whether an entry of the attribute dictionary is a remark, which holds for whatever the op becomes."""
+    value, row = op.attributes[name], op.row
+    if name == "device":
+        return value != _NO_DEVICE
+    if name in row.attributes or name in row.hints or name in _ABOUT_ONE_OP:
+        return False
+    # Older TensorFlow restates the types, as in `T = f32`. A back end's own marks are for that very op.
+    is_type = all(isinstance(x, TypeAttribute) for x in (value if isinstance(value, ArrayAttr) else [value]))
+    return not (is_type and name.isidentifier()) and name.partition(".")[0] not in provided("DIALECTS")
+
+
+def discardable_attributes(op: TableOp) -> dict[str, Attribute]:
+    return {name: value for name, value in op.attributes.items() if is_discardable(op, name)}
+
+
+def inherit(ops: Iterable[TableOp], attributes: Mapping[str, Attribute]) -> None:
+    """Gives new ops the discardable attributes of the op that they come from."""
+    for op in ops if attributes else ():
+        op.attributes.update({name: x for name, x in attributes.items() if name not in op.row.attributes})
+
+
+def device_of(op: Operation) -> Attribute | None:
+    device = op.attributes.get("device")
+    return None if device == _NO_DEVICE else device
 
 
 def effect_of(op: Operation) -> Effect:

@@ -11,6 +11,7 @@ from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from xdsl.irdl import IRDLOperation
 
 from gradlower.dialects.attributes import REQUIRED, AttributeSpec, Kind
 from gradlower.dialects.dtypes import ANY, BF16, DTYPES, F16, Array, DType, dtype_of_numpy
@@ -59,6 +60,10 @@ class Row:
     families: frozenset[str] = frozenset()
     # Attributes that never change the result: accepted, kept and ignored.
     hints: frozenset[str] = frozenset()
+    # Of an op that a rule file declares: gives the `RuleFile` with its lowering and its gradient.
+    formula: Callable[[], Any] | None = None
+    # Of an op of an xDSL dialect: the class that it has whenever no rule is at work on it.
+    native: type[IRDLOperation] | None = None
 
     def __repr__(self) -> str:
         return self.name
@@ -69,8 +74,15 @@ class Row:
 
     @cached_property
     def is_tf(self) -> bool:
-        """If not, the op is a back end's, and the rule that raises it to `tf` ops gives its meaning."""
-        return self.dialect == "tf"
+        """Whether the middle works on the op, as it does on the ones that a user adds.
+
+        If not, the op is a back end's, and the rule that raises it to `tf` ops gives its meaning.
+        """
+        return self.dialect == "tf" or bool(self.formula or self.native)
+
+    def is_typed_by(self, keyword: str) -> bool:
+        """Whether a rule's keyword gives the op's result types, as `like=x` does where nothing else can."""
+        return keyword == "like" and keyword not in self.attributes and bool(self.native and not self.formula)
 
     @cached_property
     def has_one_result(self) -> bool:
@@ -107,6 +119,15 @@ class Row:
         forms = canonical_forms(operands)
         known = forms and _inferred(self, forms, *attributes.items())
         return list(known) if known else self._infer(operands, attributes)
+
+    def why_untyped(self, operands: Sequence[Tensor], attributes: Attributes) -> str | None:
+        """Why the shape function cannot tell the results, if it says."""
+        try:
+            if self.shape:
+                self._call(self.shape, operands, attributes)
+        except Unknown as unknown:
+            return str(unknown)
+        return None
 
     def _infer(self, operands: Sequence[Tensor], attributes: Attributes) -> list[Tensor] | None:
         dtypes = self._result_dtypes(operands, attributes)
@@ -263,11 +284,16 @@ def _parameter_names(function: Callable[..., Any]) -> frozenset[str] | None:
 # Despite its name BroadcastGradientArgs is shape arithmetic, which `--lower-gradients` leaves alone.
 _TRAINING_OP = re.compile("(?<!Broadcast)Grad|Backprop|CrossEntropy|^Resource(Sparse)?Apply")
 # Attributes that pick a kernel, a device or a check in TensorFlow, and never the result.
-_TF_HINTS = frozenset(
+TF_HINTS = frozenset(
     "allowed_devices config config_proto debug_name executor_type grad_a grad_b grad_x grad_y "  # noqa: SIM905
     "incompatible_shape_error parallel_iterations use_cudnn_on_gpu use_locking validate_indices "
     "validate_shape _disable_call_shape_inference".split()
 )
+
+
+def families_of(name: str, listed: str = "") -> frozenset[str]:
+    """The listed families, and the one that an op's name implies."""
+    return frozenset(listed.split() + ["training"] * bool(_TRAINING_OP.search(name.partition(".")[2])))
 
 
 def op(
@@ -307,10 +333,18 @@ def op(
             specs[element] = replace(specs.get(element, AttributeSpec(Kind.DTYPE)), derived=True)
         if count and all(count != spec.name for spec in operands):
             specs[count] = AttributeSpec(Kind.INT, derived=True)
-    rows = []
-    for name in names.split():
-        tags = frozenset(families.split() + ["training"] * bool(_TRAINING_OP.search(name)))
-        rows.append(
-            Row(f"tf.{name}", operands, results, specs, takes, shape, kernel, effect, tags, _TF_HINTS)
+    return [
+        Row(
+            name,
+            operands,
+            results,
+            specs,
+            takes,
+            shape,
+            kernel,
+            effect,
+            families_of(name, families),
+            TF_HINTS,
         )
-    return rows
+        for name in (f"tf.{short}" for short in names.split())
+    ]

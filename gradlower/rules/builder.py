@@ -15,7 +15,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from gradlower.analysis.facts import Facts
 from gradlower.dialects import row_in_family, row_named
 from gradlower.dialects.attributes import Kind
-from gradlower.dialects.dtypes import BOOL, DTYPES, F32, I32, Array, DType
+from gradlower.dialects.dtypes import BOOL, DTYPES, F32, I32, INEXACT, Array, DType
 from gradlower.dialects.operation import TableOp, create_op
 from gradlower.dialects.sizes import IllTyped, Size, Unknown
 from gradlower.dialects.table import Attributes, Effect, Row, rounded
@@ -109,6 +109,22 @@ class Builder:
         for operand, element in zip(operands, elements, strict=True):
             if isinstance(operand, SSAValue) and (dtype := self.facts[operand].dtype).is_numeric:
                 dtypes.setdefault(element, dtype)
+        if row.formula or row.native:  # Nothing types these operands, so a literal goes by how it is written.
+            floats = (
+                t.dtype
+                for x in operands
+                if isinstance(x, SSAValue) and (t := self.facts[x]).dtype.kind in INEXACT
+            )
+            dtypes = {
+                "f": next(floats, self.dtype if self.dtype.kind in INEXACT else F32),
+                "b": BOOL,
+                **dtypes,
+            }
+            kinds = ["" if isinstance(x, SSAValue) else np.asarray(x).dtype.kind for x in operands]
+            elements = [
+                kind if kind in ("f", "b") and x != [] else "any"
+                for kind, x in zip(kinds, operands, strict=True)
+            ]
         # In an op that does not type its operands, a list is a shape or some axes.
         return [
             self._absent(row)

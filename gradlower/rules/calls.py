@@ -9,8 +9,12 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
+import numpy as np
+
+from gradlower.dialects.sizes import Size, Unknown
 from gradlower.rules.builder import VALUE_TYPES, Builder
 
 _SEQUENCES = (tuple, list, range)
@@ -51,6 +55,33 @@ class Helper:
         if not self._is_context_free and (self._wants_builder or _holds_value(passed)):
             builder.facts.context_reads += 1
         return as_lists(self.function(builder, *passed) if self._wants_builder else self.function(*passed))
+
+
+class CallersHelper:
+    """A function from `load_rules(helpers=...)`. It gets a tensor as an SSAValue, and the rest as it is."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self.name, self.fewest, self.most = name, 0, math.inf
+        self._function = function
+        with suppress(ValueError):  # Some built-in functions have no signature.
+            parameters = inspect.signature(function).parameters.values()
+            positional = [x for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
+            self.fewest = sum(x.default is x.empty for x in positional)
+            self.most = math.inf if any(x.kind is x.VAR_POSITIONAL for x in parameters) else len(positional)
+
+    def __call__(self, builder: Builder, arguments: Sequence[Any]) -> Any:
+        builder.facts.context_reads += 1  # Nothing says that it gives the same answer twice.
+        if not all(_is_settled(x) for x in arguments):
+            raise Unknown(f"'{self.name}' would get a size that is not known until run time")
+        try:
+            found = self._function(*arguments)
+        except Exception as error:
+            raise ValueError(f"the helper '{self.name}' raised {error!r}") from error
+        return as_lists(found.tolist() if isinstance(found, np.ndarray | np.generic) else found)
+
+
+def _is_settled(value: Any) -> bool:
+    return all(map(_is_settled, value)) if type(value) is list else not isinstance(value, Size)
 
 
 def _converted(argument: Any, kind: str, builder: Builder) -> Any:

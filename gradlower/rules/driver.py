@@ -14,14 +14,15 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import TableOp, effect_of, set_type
+from gradlower.dialects.operation import TableOp, discardable_attributes, effect_of, inherit, set_type
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.table import Effect
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, InputError, RuleError, note
+from gradlower.rules.adoption import adopted
 from gradlower.rules.builder import Builder, Settings
-from gradlower.rules.firing import Replacement, try_rule
-from gradlower.rules.library import Rules
+from gradlower.rules.firing import Firing, Replacement, try_rule, was_undone
+from gradlower.rules.library import Rules, is_simplification
 from gradlower.rules.matcher import operand_sources
 from gradlower.rules.model import Rule
 from gradlower.rules.recipes import CachedRewriter
@@ -29,6 +30,7 @@ from gradlower.rules.recipes import CachedRewriter
 # The budget for one op of the input: how often its replacement may itself be replaced, and firings in all.
 MAX_DEPTH = 200
 MAX_FIRINGS = 200_000
+_NO_REMARKS: frozenset[Any] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,9 @@ class Stage:
 def rewrite(function: FuncOp, stage: Stage, settings: Settings, facts: Facts | None = None) -> bool:
     """Applies `stage` to a function, and says whether a rule fired. Shared `facts` save inference."""
     walk = Walk(stage, settings, facts or Facts())
-    for block in function.body.blocks:
-        walk.run(block)
+    with adopted(function, stage.rules):
+        for block in function.body.blocks:
+            walk.run(block)
     if stage.refines_signature:
         function.update_function_type()
     return walk.has_fired
@@ -65,6 +68,7 @@ def reasons(op: TableOp, rules: Rules, settings: Settings, facts: Facts) -> list
             notes.append(note(f"rule '{rule.name}' declined: {outcome}", rule.span.location))
         else:
             outcome.builder.discard()
+            notes.append(note(f"rule '{rule.name}' applies, but another rule undoes it", rule.span.location))
     return notes
 
 
@@ -96,13 +100,23 @@ def drop_dead_ops(block: Block, facts: Facts | None = None) -> None:
 
 
 def _identity(op: TableOp, operands: Sequence[SSAValue], results: Sequence[Tensor]) -> Hashable:
-    """A key that is equal for ops that compute the same."""
+    """A key that is equal for ops that compute the same, on the same device and with the same remarks."""
+    remarks = frozenset(discardable_attributes(op).items()) if op.attributes else _NO_REMARKS
     if "constant" in op.row.families:
         constant = results[0]
         value: Any = op.properties["value"]
-        return op.row, constant.dtype, constant.shape, value if constant.value is None else value.data.data
+        content = value if constant.value is None else value.data.data
+        return op.row, remarks, constant.dtype, constant.shape, content
     ordered = frozenset(operands) if "commutative" in op.row.families else operands
-    return op.row, ordered, *op.attrs.values(), *[tensor.dtype for tensor in results]
+    return op.row, remarks, ordered, *op.attrs.values(), *[tensor.dtype for tensor in results]
+
+
+def _has_remarks(op: TableOp) -> bool:
+    return bool(op.attributes and discardable_attributes(op))
+
+
+def _is_native(op: object) -> bool:
+    return isinstance(op, TableOp) and op.row.native is not None
 
 
 class Walk:
@@ -110,7 +124,7 @@ class Walk:
         self._stage, self._settings, self._facts = stage, settings, facts
         self._equal_ops: dict[Hashable, TableOp] = {}
         self._constants: dict[Hashable, TableOp] = {}
-        self._history: dict[Operation, tuple[Rule, ...]] = {}  # The rules that led to each new op.
+        self._history: dict[Operation, tuple[Firing, ...]] = {}  # What led to each new op.
         self._tracked: list[SSAValue] = []
         self._firings = 0
         self.has_fired = False
@@ -151,7 +165,7 @@ class Walk:
             raise InputError(at_op(op, f"'{op.name}' {error}")) from None
         results = facts.of(op.results)
         for value, tensor in zip(op.results, results, strict=True):
-            if tensor.type is not value.type and not self._is_pinned(value):
+            if tensor.type is not value.type and not op.row.native and not self._is_pinned(value):
                 set_type(value, tensor.type)
         if op.name == "tf.Cast" and self._is_bridge(op):
             return None
@@ -163,7 +177,7 @@ class Walk:
             return replacement
         if key:
             self._equal_ops[key] = op
-            if op.name == stage.constant and (content := results[0].content):
+            if op.name == stage.constant and (content := results[0].content) and not _has_remarks(op):
                 self._constants[content] = op
         return None
 
@@ -176,7 +190,8 @@ class Walk:
         rules = stage.rules.candidates(row, sources)
         if not has_fallback and not rules:
             return None
-        rewriter = CachedRewriter(op, operands, tensors, self._facts, self._settings, self._constants)
+        constants = {} if _has_remarks(op) else self._constants
+        rewriter = CachedRewriter(op, operands, tensors, self._facts, self._settings, constants)
         if replacement := self._first(rules, op, rewriter):
             return replacement
         if not has_fallback or any(map(rewriter.fires, stage.conversions.candidates(row, sources))):
@@ -184,11 +199,31 @@ class Walk:
         return self._first(stage.fallback.candidates(row, sources), op, rewriter)
 
     def _first(self, rules: Sequence[Rule], op: TableOp, rewriter: CachedRewriter) -> Replacement | None:
+        history = self._history.get(op, ())
         for rule in rules:
+            if self._stage.simplifies and was_undone(rule, op, history):
+                continue
             if replacement := rewriter.replacement(rule):
-                self._account(op, rule, replacement)
-                return replacement
+                if not self._is_step_back(op, rule, replacement, history):
+                    self._account(op, rule, replacement)
+                    return replacement
+                replacement.builder.discard()
         return None
+
+    def _is_step_back(
+        self, op: TableOp, rule: Rule, replacement: Replacement, history: Sequence[Firing]
+    ) -> bool:
+        """Whether a rule rebuilds an op that had to be lowered, or simplifies a legal op to illegal ones."""
+        facts, is_illegal = self._facts, self._stage.is_illegal
+        new = replacement.builder.ops
+        if lowered := {x.rule.pattern.row.name for x in history if x.rule.is_formula}:
+            if replacement.becomes and replacement.becomes[0].name in lowered:
+                return True
+            if any(x.name in lowered and is_illegal(x, facts) for x in new):
+                return True
+        return (
+            is_simplification(rule) and not is_illegal(op, facts) and any(is_illegal(x, facts) for x in new)
+        )
 
     def _merged(self, op: TableOp, key: Hashable) -> Replacement | None:
         twin = self._equal_ops.get(key)
@@ -203,11 +238,11 @@ class Walk:
         return Replacement(builder, [builder.constant(tensor) for tensor in results])
 
     def _account(self, op: TableOp, rule: Rule, replacement: Replacement) -> None:
-        history = (*self._history.pop(op, ()), rule)
+        history = (*self._history.pop(op, ()), Firing(rule, op.operand_types))
         self._firings = self._firings + 1 if len(history) > 1 else 1
         if len(history) > MAX_DEPTH or self._firings > MAX_FIRINGS:
             replacement.builder.discard()
-            looping = dict.fromkeys(history[len(history) // 2 :])
+            looping = dict.fromkeys(x.rule for x in history[len(history) // 2 :])
             names = ", ".join(f"'{rule.name}'" for rule in looping)
             notes = [note(f"rule '{rule.name}' keeps firing", rule.span.location) for rule in looping]
             cause = "undo or feed each other" if len(looping) > 1 else "matches its own result"
@@ -230,7 +265,12 @@ class Walk:
             elif (known := facts[new].merged(facts[old])) is not facts[new]:
                 facts[new] = known
             if new.type != old.type and self._is_pinned(old):
-                if not is_new or facts[new].constant is not None or self._is_pinned(new):
+                if (
+                    not is_new
+                    or facts[new].constant is not None
+                    or self._is_pinned(new)
+                    or _is_native(new.owner)
+                ):
                     new = builder.op("tf.Cast", new, DstT=facts[new].dtype)
                 set_type(new, old.type)
             hint = new.name_hint
@@ -239,6 +279,8 @@ class Walk:
             if old in self._tracked:
                 self._tracked = [new if value is old else value for value in self._tracked]
         inserted = builder.insert_before(op, replacement.values)
+        if op.attributes:
+            inherit(inserted, discardable_attributes(op))
         following = op.next_op
         (_remove if self._stage.keeps_dead_ops else erase)(op, facts)
         return inserted[0] if inserted else following
@@ -246,7 +288,7 @@ class Walk:
     def _is_pinned(self, value: SSAValue) -> bool:
         """Whether a user that gradlower does not own relies on the exact type."""
         free: Sequence[type] = (TableOp, ReturnOp) if self._stage.refines_signature else (TableOp,)
-        return any(not isinstance(use.operation, tuple(free)) for use in value.uses)
+        return any(not isinstance(x.operation, tuple(free)) or _is_native(x.operation) for x in value.uses)
 
     def _is_bridge(self, cast: TableOp) -> bool:
         """A cast that only restates a type for such a user."""

@@ -11,7 +11,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from gradlower.analysis.facts import Facts
-from gradlower.dialects.dtypes import F32, DType
+from gradlower.dialects.dtypes import F32, INEXACT, INTEGER, DType
 from gradlower.dialects.operation import TableOp, create_op
 from gradlower.dialects.sizes import IllTyped, Unknown
 from gradlower.dialects.table import Attributes, Row
@@ -21,6 +21,7 @@ from gradlower.rules import model
 from gradlower.rules.budget import Budget, times
 from gradlower.rules.builder import TENSOR_OPERATORS, VALUE_TYPES, Builder
 from gradlower.rules.calls import as_lists
+from gradlower.rules.irdl import native_results
 from gradlower.rules.library import raising_rules
 from gradlower.rules.matcher import Bindings, Matcher
 from gradlower.rules.model import Expr, Function, Rule
@@ -221,6 +222,10 @@ class Evaluator:
             if row.shape is None and not row.is_tf and (self._checks_builtins or expected is None):
                 operands = self._builder.values_for(row, operands)
                 expected = self._builtin_results(row, operands, attributes, expected) or expected
+            elif row.formula or row.native:
+                operands = self._builder.values_for(row, operands)
+                expected = self._added_results(row, operands, attributes, expected)
+                attributes = {name: x for name, x in attributes.items() if not row.is_typed_by(name)}
             results = self._builder.emit(row, operands, attributes, expected)
         except IllTyped as error:
             raise IllTyped(f"'{row.name}' {error}") from None
@@ -229,6 +234,23 @@ class Evaluator:
             if len(results) == 1 and not (row.results[0].repeats and row.results[0].name)
             else list(results)
         )
+
+    def _added_results(
+        self, row: Row, operands: Sequence[SSAValue], given: Attributes, expected: Expected
+    ) -> Expected:
+        """The results of an op that a user adds. Where its formula declines, so does the rule."""
+        facts = self._builder.facts
+        attributes = row.complete({name: x for name, x in given.items() if not row.is_typed_by(name)})
+        if row.formula and (expected := row.infer(facts.of(operands), attributes)) is None:
+            raise Declined(f"'{row.name}' does not apply: {row.why_untyped(facts.of(operands), attributes)}")
+        if "like" in given and row.is_typed_by("like"):
+            models = given["like"] if isinstance(given["like"], list) else [given["like"]]
+            if not VALUE_TYPES.issuperset(map(type, models)):
+                raise IllTyped("needs a tensor for `like`, or one for each result")
+            expected = facts.of(models)
+        if row.native and not row.formula:
+            expected = expected and [Tensor(x.dtype, x.shape) for x in expected]
+        return native_results(row, operands, attributes, expected) if row.native else expected
 
     def _builtin_results(
         self, row: Row, operands: Sequence[SSAValue], given: Attributes, expected: Expected
@@ -270,6 +292,12 @@ def literal_dtype(op: TableOp, facts: Facts) -> DType:
     """The element type of literals that stand beside no tensor: that of the op's result, or of its data."""
     dtypes = (facts[value].dtype for value in (*op.results, *op.operands))
     return next((dtype for dtype in dtypes if dtype.is_numeric), F32)
+
+
+def formula_dtype(operands: Sequence[Tensor]) -> DType:
+    """The same in a formula: that of the op's first float operand, or else of its first integer one."""
+    dtypes = (x.dtype for kinds in (INEXACT, INTEGER) for x in operands if x.dtype.kind in kinds)
+    return next(dtypes, F32)
 
 
 def _conjuncts(condition: Expr) -> Sequence[Expr]:

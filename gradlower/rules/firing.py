@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.locations import at_op, location_of
-from gradlower.dialects.operation import TableOp
+from gradlower.dialects.operation import TableOp, device_of
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.table import Attributes, Row
 from gradlower.errors import Diagnostic, RuleError, note, plural
 from gradlower.rules.builder import Builder, Constants, Settings
-from gradlower.rules.evaluator import Declined, Evaluator, literal_dtype
+from gradlower.rules.evaluator import Declined, Evaluator, formula_dtype, literal_dtype
 from gradlower.rules.library import is_builtin
 from gradlower.rules.matcher import Matcher
 from gradlower.rules.model import Rule
@@ -28,13 +30,31 @@ class Replacement:
     becomes: tuple[Row, Attributes] | None = None  # Then there are no new ops: the root itself changes.
 
 
+class Firing(NamedTuple):
+    """One step in the history of an op."""
+
+    rule: Rule
+    operand_types: Sequence[Attribute]
+
+
+def was_undone(rule: Rule, op: TableOp, history: Sequence[Firing]) -> bool:
+    """Whether a built-in rule has rewritten an op like this one, and a user's rule has brought that back."""
+    for at, earlier in enumerate(history):
+        if earlier.rule is rule and earlier.operand_types == op.operand_types and is_builtin(rule):
+            return any(not is_builtin(x.rule) and not x.rule.is_formula for x in history[at + 1 :])
+    return False
+
+
 def try_rule(
     rule: Rule, op: TableOp, facts: Facts, settings: Settings, constants: Constants | None = None
 ) -> Replacement | str:
     """The replacement, or why the rule declines. A rule that builds something ill-typed is an error."""
-    matcher, reason = Matcher(facts), ""
+    # A back end may need a built-in rule that sees several ops, and its file runs on one device anyway.
+    is_placed = bool(op.attributes) and not (settings.why_illegal and is_builtin(rule))
+    matcher, reason = Matcher(facts, device_of(op) if is_placed else None), ""
     for bound in matcher.matches(rule.pattern, op, {}):
-        builder = Builder(facts, op.location, literal_dtype(op, facts), settings, constants)
+        dtype = formula_dtype(facts.of(op.operands)) if rule.is_formula else literal_dtype(op, facts)
+        builder = Builder(facts, op.location, dtype, settings, constants)
         try:
             values = Evaluator(builder, checks_builtins=not rule.is_pair).replacement(rule, op, bound)
             builder.ops = builder.needed_for(values)

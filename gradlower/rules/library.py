@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -12,8 +12,9 @@ from pathlib import Path, PurePosixPath
 from threading import RLock
 
 from gradlower.dialects.table import Row
-from gradlower.errors import Diagnostic, InputError, Source
+from gradlower.errors import Diagnostic, InputError, RuleError, Source, note
 from gradlower.registry import provided
+from gradlower.rules.mentions import text_of
 from gradlower.rules.model import Function, GradientRule, Rule, RuleFile, Span
 from gradlower.rules.parser import parse_function, parse_rules
 
@@ -42,12 +43,21 @@ class _Section:
 class _File:
     """A file of rules. A user's is one section."""
 
-    def __init__(self, source: Source, sections: list[_Section]) -> None:
-        self.source, self.sections = source, sections
+    def __init__(
+        self, source: Source, sections: list[_Section], ops: Mapping[str, Row] | None = None
+    ) -> None:
+        self.source, self.sections, self.ops = source, sections, ops
         self.path = Path(source.name).absolute()  # The working folder may change later.
 
     def sections_about(self, row: Row) -> Sequence[_Section]:
         return self.sections
+
+
+class _Formulas(_File):
+    """Stands for every `op` declaration. A row has its own formula, so it serves wherever the op goes."""
+
+    def sections_about(self, row: Row) -> Sequence[_Section]:
+        return [_Section(row.formula)] if row.formula else []
 
 
 class _BuiltinFile(_File):
@@ -117,17 +127,29 @@ class Rules:
     def for_op(self, row: Row) -> Sequence[Rule]:
         if (found := self._by_root.get(row)) is None:
             candidates = (x for parsed, wanted in self._parsed(row) for x in filter(wanted, parsed.rules))
-            found = self._by_root[row] = [rule for rule in candidates if rule.pattern.row is row]
+            found = self._by_root[row] = [rule for rule in candidates if rule.pattern.row.name == row.name]
         return found
 
-    def candidates(self, row: Row, sources: set[Row | None]) -> list[Rule]:
+    def candidates(self, row: Row, sources: set[str | None]) -> list[Rule]:
         """The rules of an op that could match, given its `operand_sources`. This turns most rules away."""
         return [rule for rule in self.for_op(row) if rule.pattern.required_sources <= sources]
 
     def gradients(self, row: Row | None = None) -> list[GradientRule]:
         """The gradient rules of one op, or all of them."""
         candidates = (rule for parsed, _ in self._parsed(row) for rule in parsed.gradients)
-        return [rule for rule in candidates if row in (None, rule.pattern.row)]
+        return [rule for rule in candidates if row is None or row.name == rule.pattern.row.name]
+
+    @cached_property
+    def ops(self) -> dict[str, Row]:
+        """The ops that the files add to the built-in tables. Two loads of one file give two equal rows."""
+        rows: dict[str, Row] = {}
+        for name, row in (item for file, _ in self._parts if file.ops for item in file.ops.items()):
+            if (first := rows.setdefault(name, row)) is not row and first.formula and row.formula:
+                earlier, later = first.formula().rules[0], row.formula().rules[0]
+                if text_of(earlier) != text_of(later):
+                    other = note("this is the other one", earlier.span.location)
+                    raise RuleError(Diagnostic(f"'{name}' has two formulas", later.span.location, (other,)))
+        return rows
 
     @property
     def files(self) -> list[Path]:
@@ -153,7 +175,7 @@ def _every(rule: Rule) -> bool:
 
 def rules_of(source: Source, parsed: RuleFile) -> Rules:
     """The rules of a user's file."""
-    return Rules([(_File(source, [_Section(lambda: parsed)]), _every)])
+    return Rules([(_File(source, [_Section(lambda: parsed)], parsed.ops), _every)])
 
 
 def _files_under(folder: Traversable, path: str) -> Iterator[_BuiltinFile]:
@@ -171,13 +193,27 @@ def _builtin_files() -> list[_BuiltinFile]:
 
 @cache
 def builtin_rules(folder: str = "") -> Rules:
-    """The rules under patterns/`folder`, file by file in alphabetical order."""
+    """The rules under patterns/`folder`, file by file in alphabetical order.
+
+    The formula of a declared op counts as its last rule in lower/, and gives its last one in gradients/.
+    """
     prefix = f"patterns/{folder}".rstrip("/") + "/"
-    return Rules([(file, _every) for file in _builtin_files() if file.source.name.startswith(prefix)])
+    files: list[_File] = [file for file in _builtin_files() if file.source.name.startswith(prefix)]
+    files += [_Formulas(Source("", prefix), [])] * (folder in ("lower", "gradients"))
+    return Rules([(file, _every) for file in files])
 
 
 def is_builtin(rule: Rule) -> bool:
-    return any(rule.span.source is file.source for file in _builtin_files())
+    return rule.span.source in _builtin_sources()
+
+
+def is_simplification(rule: Rule) -> bool:
+    return rule.span.source.name.startswith("patterns/simplify/") and is_builtin(rule)
+
+
+@cache
+def _builtin_sources() -> frozenset[Source]:
+    return frozenset(file.source for file in _builtin_files())
 
 
 @cache

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from xdsl.ir import OpResult, SSAValue
+from xdsl.ir import Attribute, OpResult, SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.dtypes import ABSENT
-from gradlower.dialects.operation import TableOp
-from gradlower.dialects.table import Row, ValueSpec, rounded
+from gradlower.dialects.operation import TableOp, device_of
+from gradlower.dialects.table import ValueSpec, rounded
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.verbatim import is_verbatim
 from gradlower.rules.calls import as_lists
@@ -23,14 +23,18 @@ _RUN = ValueSpec("", "", repeats=True)
 
 
 class Matcher:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self, facts: Facts, device: Attribute | None = None) -> None:
+        """With a `device`, no op matches that is placed on another one."""
+        self._facts, self._device = facts, device
         self.mismatch = ""  # Why the last attempt failed.
 
     def matches(self, pattern: OpPattern, op: TableOp, bound: Bindings) -> Iterator[Bindings]:
         """Each way in which `op` fits. The operands of a commutative op are tried in both orders."""
         if is_verbatim(op):
             self.mismatch = "the op is kept as its file had it"
+            return
+        if self._device and device_of(op) not in (None, self._device):
+            self.mismatch = f"'{op.name}' is on another device"
             return
         bound = dict(bound)
         if (op.row.attributes or pattern.rest) and not self._attributes(pattern, op, bound):
@@ -121,9 +125,9 @@ class Matcher:
         return self._bind(pattern.rest, rest, bound)
 
 
-def operand_sources(operands: Sequence[SSAValue], tensors: Sequence[Tensor]) -> set[Row | None]:
-    """The ops that produce these operands, and None if one of them is known at compile time."""
-    sources = {x.op.row for x in operands if type(x) is OpResult and isinstance(x.op, TableOp)}
+def operand_sources(operands: Sequence[SSAValue], tensors: Sequence[Tensor]) -> set[str | None]:
+    """The names of the ops that produce these operands, and None if one of them is known at compile time."""
+    sources = {x.op.name for x in operands if type(x) is OpResult and isinstance(x.op, TableOp)}
     return {*sources, *[None for tensor in tensors if tensor.value is not None]}
 
 

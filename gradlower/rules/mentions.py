@@ -43,6 +43,11 @@ def matched_rows(rule: AnyRule) -> list[Row]:
     return [x.row for x in _parts(rule.pattern, set()) if isinstance(x, model.OpPattern)]
 
 
+def text_of(rule: AnyRule) -> list[str]:
+    """Its head and each of its expressions, which are equal for rules that are written alike."""
+    return [rule.span.text, *(x.span.text for x in _parts(rule, set()) if isinstance(x, model.Expr))]
+
+
 def words_in(rule: AnyRule) -> set[str]:
     """The names of its ops, functions, helpers and element types."""
     callees = [x.callee for x in _parts(rule, set()) if isinstance(x, model.Call)]

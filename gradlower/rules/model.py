@@ -66,10 +66,10 @@ class OpPattern:
     name: str | None = None
 
     @cached_property
-    def required_sources(self) -> frozenset[Row | None]:
+    def required_sources(self) -> frozenset[str | None]:
         """The ops that operands must come from, and None if one must be known at compile time."""
         return frozenset(
-            operand.row if isinstance(operand, OpPattern) else None
+            operand.row.name if isinstance(operand, OpPattern) else None
             for operand in self.operands
             if not isinstance(operand, Bind | BindRun) and operand != Equals(None)
         )
@@ -178,6 +178,7 @@ class Rule:
     replacement: tuple[Expr, ...]
     is_pair: bool = False
     is_reversed: bool = False  # The right-to-left reading of a pair.
+    is_formula: bool = False  # The lowering that an `op` declaration gives.
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,3 +198,4 @@ class RuleFile:
     gradients: list[GradientRule] = field(default_factory=list)
     warnings: list[Diagnostic] = field(default_factory=list)
     includes: list[Path] = field(default_factory=list)
+    ops: Mapping[str, Row] = field(default_factory=dict)  # Those that no built-in table has.

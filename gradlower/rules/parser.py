@@ -26,12 +26,15 @@ from gradlower.rules.model import (
     RuleFile,
     Span,
 )
-from gradlower.rules.resolver import Node, Resolver, names_in
+from gradlower.rules.resolver import Node, Resolver, Vocabulary, names_in
 
 _GRAMMAR = Path(__file__).with_name("grammar.lark")
 _TOKEN_NAMES = {
     "NAME": "a name",
     "OP": "an op",
+    "MEMBER": "an op",
+    "_DECLARE": "'op'",
+    "_IMPORT": "'import'",
     "NUMBER": "a number",
     "STRING": "a string",
     "$END": "the end",
@@ -61,38 +64,55 @@ def parse_tree(grammar: Lark, source: Source, start: int = 0, end: int | None = 
         )
         if "a number" in expected:
             message += "; expected an expression"
-        elif len(expected) <= 5:
+        elif len(expected) <= 7:
             message += f"; expected {' or '.join(expected)}"
     raise RuleError(Diagnostic(message, source.locate(offset or 0)))
 
 
-def parse_rules(span: Span, shared: Callable[[str], Function | None]) -> RuleFile:
-    """The definitions in `span`. `shared` finds the functions that are defined outside it."""
-    parsed, items = RuleFile(), parse_tree(load_grammar(_GRAMMAR), *span).children
-    resolver = Resolver(span.source, lambda name: parsed.functions.get(name) or shared(name))
-    for item in (item for item in items if item.data == "function"):
-        name, parameters = item.children[:2]
-        if name in parsed.functions:
-            raise resolver.span(name).error(f"there is already a function '{name}'")
-        parsed.functions[name] = Function(
-            str(name), names_in(parameters), partial(_definition, resolver, item)
+class Outline:
+    """The definitions in `span`, with their names unresolved. `shared` finds the functions outside it."""
+
+    def __init__(
+        self, span: Span, shared: Callable[[str], Function | None], vocabulary: Vocabulary | None = None
+    ) -> None:
+        self.source, self._items = span.source, parse_tree(load_grammar(_GRAMMAR), *span).children
+        self.functions: dict[str, Function] = {}
+        self.resolver = Resolver(
+            span.source, lambda name: self.functions.get(name) or shared(name), vocabulary
         )
-    for function in parsed.functions.values():
-        _ = function.definition  # A fault shows now, also in a function that nothing calls.
-    rule_names = set()
-    for item in items:
-        if item.data == "rule":
-            if (name := item.children[0]) in rule_names:
-                raise resolver.span(name).error(f"there is already a rule '{name}'")
-            rule_names.add(name)
-            parsed.rules += (_rule(scope, item) for scope in _instances(resolver, item.children[1]))
-        elif item.data == "pair":
-            for scope in _instances(resolver, item.children[0]):
-                parsed.rules += (_half_of_pair(scope.scope(), item, reverse) for reverse in (False, True))
-        elif item.data == "gradient":
-            parsed.gradients += (_gradient(scope, item) for scope in _instances(resolver, item.children[0]))
-    reject_hidden_rules(parsed.rules)
-    return parsed
+        for item in self.items_of("function"):
+            name, parameters = item.children[:2]
+            if name in self.functions:
+                raise self.resolver.span(name).error(f"there is already a function '{name}'")
+            self.functions[name] = Function(
+                str(name), names_in(parameters), partial(_definition, self.resolver, item)
+            )
+
+    def items_of(self, kind: str) -> list[Node]:
+        return [item for item in self._items if item.data == kind]
+
+    def resolved(self) -> RuleFile:
+        parsed, resolver, rule_names = RuleFile(self.functions), self.resolver, set()
+        for function in self.functions.values():
+            _ = function.definition  # A fault shows now, also in a function that nothing calls.
+        for item in self._items:
+            if item.data == "rule":
+                if (name := item.children[0]) in rule_names:
+                    raise resolver.span(name).error(f"there is already a rule '{name}'")
+                rule_names.add(name)
+                parsed.rules += (_rule(scope, item) for scope in _instances(resolver, item.children[1]))
+            elif item.data == "pair":
+                for scope in _instances(resolver, item.children[0]):
+                    parsed.rules += (_half_of_pair(scope.scope(), item, reverse) for reverse in (False, True))
+            elif item.data == "gradient":
+                parsed.gradients += (_gradient(x, item) for x in _instances(resolver, item.children[0]))
+        reject_hidden_rules(parsed.rules)
+        return parsed
+
+
+def parse_rules(span: Span, shared: Callable[[str], Function | None]) -> RuleFile:
+    """The definitions in a stretch of a built-in file."""
+    return Outline(span, shared).resolved()
 
 
 def parse_function(span: Span, shared: Callable[[str], Function | None]) -> tuple[tuple[Clause, ...], Expr]:

@@ -17,7 +17,7 @@ from gradlower.dialects.table import Row
 from gradlower.errors import Source, plural, suggest
 from gradlower.rules import model
 from gradlower.rules.builder import TENSOR_OPERATORS
-from gradlower.rules.calls import Helper
+from gradlower.rules.calls import CallersHelper, Helper
 from gradlower.rules.helpers import HELPERS
 from gradlower.rules.model import Expr, Function, OpPattern, Pattern, Span
 
@@ -39,10 +39,30 @@ def names_in(node: Node | None) -> tuple[str, ...]:
     return tuple(map(str, node.children)) if node else ()
 
 
+class Vocabulary:
+    """The ops and the helpers that rules can name. This base class has the built-in ones."""
+
+    helpers: Mapping[str, Helper | CallersHelper] = HELPERS
+
+    def row(self, name: str) -> Row | None:
+        """Raises IllTyped for an op that exists, but that no rule can use."""
+        return rows_of(name.partition(".")[0]).get(name)
+
+    def op_names(self, like: str) -> list[str]:
+        """The names that a misspelt one may stand for."""
+        return list(rows_of(like.partition(".")[0]))
+
+
 class Resolver:
     """One scope: the names bound so far in a rule or a function."""
 
-    def __init__(self, source: Source, find_function: Callable[[str], Function | None]) -> None:
+    def __init__(
+        self,
+        source: Source,
+        find_function: Callable[[str], Function | None],  # Raises LookupError for an ambiguous name.
+        vocabulary: Vocabulary | None = None,
+    ) -> None:
+        self._vocabulary = vocabulary or Vocabulary()
         self._source = source
         self._find_function = find_function
         self._op_variables: Mapping[str, Row] = {}
@@ -50,7 +70,7 @@ class Resolver:
         self.in_pair = False
 
     def scope(self, op_variables: Mapping[str, Row] | None = None) -> Resolver:
-        fresh = Resolver(self._source, self._find_function)
+        fresh = Resolver(self._source, self._find_function, self._vocabulary)
         fresh._op_variables = op_variables or self._op_variables
         return fresh
 
@@ -59,10 +79,15 @@ class Resolver:
         return Span(self._source, position.start_pos, position.end_pos)
 
     def row(self, token: Node) -> Row:
-        rows = rows_of(token.partition(".")[0])
-        if token not in rows:
-            raise self.span(token).error(f"unknown op '{token}'{suggest(token, rows)}")
-        return rows[token]
+        try:
+            if row := self._vocabulary.row(str(token)):
+                return row
+        except IllTyped as error:
+            raise self.span(token).error(f"'{token}' {error}") from None
+        advice = (
+            suggest(token, self._vocabulary.op_names(token)) or f"; declare it with `op {token}(...) = ...`"
+        )
+        raise self.span(token).error(f"unknown op '{token}'{advice}")
 
     def bind(self, token: Node) -> str:
         if token in CONSTANTS:
@@ -92,7 +117,7 @@ class Resolver:
         return pattern
 
     def _pattern(self, node: Node) -> Pattern:
-        if (value := self._literal(node)) is not _NOT_LITERAL:
+        if (value := self.literal(node)) is not _NOT_LITERAL:
             return model.Equals(value)
         match node.data, node.children:
             case "name", [name]:
@@ -105,7 +130,7 @@ class Resolver:
                 return self._pattern(inner)
             case "named", [inner, name]:
                 return replace(self.root_pattern(inner), name=self.bind(name))
-            case "index", [inner, index] if isinstance(result := self._literal(index), int):
+            case "index", [inner, index] if isinstance(result := self.literal(index), int):
                 return replace(self.root_pattern(inner), result=result)
             case "infix", [left, symbol, right] if (symbol, 2) in TENSOR_OPERATORS:
                 return OpPattern(TENSOR_OPERATORS[symbol, 2], (self._pattern(left), self._pattern(right)))
@@ -141,7 +166,7 @@ class Resolver:
                 return model.Equals(row.attributes[name].normalized(value))
         raise self.span(node).error("an attribute's pattern is a name or a literal")
 
-    def _literal(self, node: Node) -> Any:
+    def literal(self, node: Node) -> Any:
         match node.data, node.children:
             case "number", [digits]:
                 return int(digits) if digits.isdigit() and len(digits) < 100 else float(digits)
@@ -149,9 +174,9 @@ class Resolver:
                 return quoted[1:-1]
             case "name", [name]:
                 return CONSTANTS.get(name, _NOT_LITERAL)
-            case "prefix", ["-", operand] if isinstance(number := self._literal(operand), int | float):
+            case "prefix", ["-", operand] if isinstance(number := self.literal(operand), int | float):
                 return -number
-            case "list", items if _NOT_LITERAL not in (values := [self._literal(item) for item in items]):
+            case "list", items if _NOT_LITERAL not in (values := [self.literal(item) for item in items]):
                 return values
         return _NOT_LITERAL
 
@@ -165,7 +190,7 @@ class Resolver:
         if node is None:  # An open end of a slice.
             return model.Literal(Span(self._source, 0, 0), None)
         span = self.span(node)
-        if (value := self._literal(node)) is not _NOT_LITERAL:
+        if (value := self.literal(node)) is not _NOT_LITERAL:
             return model.Literal(span, value)
         read = self.expression
         match node.data, node.children:
@@ -207,22 +232,31 @@ class Resolver:
     def _call(self, node: Node) -> Expr:
         name = node.children[0]
         arguments, keywords, rest = self._arguments(node)
-        callee: Row | Function | Helper | None
+        callee: Row | Function | Helper | CallersHelper
         if name.type == "OP" or name in self._op_variables:
             callee = self._op_variables.get(name) or self.row(name)
-            self._check_op(node, callee, arguments, keywords)
-        elif callee := self._find_function(name) or HELPERS.get(name):
+            own = {key: x for key, x in keywords.items() if not callee.is_typed_by(key)}
+            self._check_op(node, callee, arguments, own)
+        else:
+            callee = self._function(name)
             if keywords or rest:
                 raise self.span(node).error(f"'{name}' takes its arguments by position")
             if isinstance(callee, Function):
                 self._check_count(node, arguments, len(callee.parameters), len(callee.parameters))
             else:
                 self._check_count(node, arguments, callee.fewest, callee.most)
-        else:
-            raise self.span(name).error(f"unknown helper '{name}'{suggest(name, HELPERS)}")
         values = {keyword: self.expression(value) for keyword, value in keywords.items()}
         operands = tuple(map(self.expression, arguments))
         return model.Call(self.span(node), callee, operands, values, rest and self.expression(rest))
+
+    def _function(self, name: Node) -> Function | Helper | CallersHelper:
+        helpers = self._vocabulary.helpers
+        try:
+            if found := self._find_function(name) or helpers.get(name):
+                return found
+        except LookupError as error:
+            raise self.span(name).error(error.args[0]) from None
+        raise self.span(name).error(f"unknown helper '{name}'{suggest(name, helpers)}")
 
     def _arguments(self, call: Node) -> tuple[list[Node], dict[str, Node], Node | None]:
         positional, keywords, rest = [], {}, None
@@ -254,7 +288,7 @@ class Resolver:
                     f"'{row.name}' has no attribute '{name}'{suggest(name, row.attributes)}"
                 )
             try:
-                if (value := self._literal(node)) is not _NOT_LITERAL:
+                if (value := self.literal(node)) is not _NOT_LITERAL:
                     row.attributes[name].normalized(value)
             except (IllTyped, TypeError, ValueError):
                 raise self.span(node).error(f"'{name}' must be {row.attributes[name].expectation}") from None
