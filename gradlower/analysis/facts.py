@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
+from gradlower.dialects.equivalents import arith_constant
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import Dim, Size
@@ -36,7 +37,8 @@ class Facts:
     def __getitem__(self, value: SSAValue) -> Tensor:
         if (tensor := self._tensors.get(value)) is None:
             is_input = isinstance(value, BlockArgument) and isinstance(value.block.parent_op(), FuncOp)
-            tensor = self._tensors[value] = Tensor.of_type(value.type, least_size=int(is_input))
+            constant = arith_constant(value.op) if isinstance(value, OpResult) else None
+            tensor = self._tensors[value] = constant or Tensor.of_type(value.type, least_size=int(is_input))
         return tensor
 
     def of(self, values: Iterable[SSAValue]) -> list[Tensor]:

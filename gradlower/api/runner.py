@@ -85,7 +85,7 @@ def _array(subject: str, given: ArrayLike, spec: TensorSpec) -> Array:
     if (dtype := dtype_of_numpy(spec.dtype)) is None:  # Strings, which the runtime checks itself.
         return np.asarray(given)
     declared = Tensor(dtype, tuple(Size.fresh() if size is None else size for size in spec.shape))
-    return np.require(checked_array(subject, given, declared), requirements="CAE")
+    return np.require(checked_array(subject, given, declared), requirements=["C", "A"])
 
 
 def _listed(names: Mapping[str, object]) -> str:

@@ -19,7 +19,9 @@ from gradlower.cli.common import add_pass_flags, pass_options
 from gradlower.cli.expectations import unmet_expectations
 from gradlower.cli.output import STANDARD_STREAM, check_output_flag, write_output
 from gradlower.dialects.functions import functions_of, is_public
-from gradlower.errors import Diagnostic, GradlowerError, InputError, Source, read_bytes
+from gradlower.dialects.locations import at_op
+from gradlower.dialects.operation import TableOp, in_family, op_name
+from gradlower.errors import Diagnostic, GradlowerError, InputError, LoweringError, Source, note, read_bytes
 from gradlower.frontends.mlir.text import parse_mlir, print_mlir
 from gradlower.frontends.programs import is_tflite, read_program
 from gradlower.passes import rewriting
@@ -27,6 +29,9 @@ from gradlower.passes.compilation import Compilation, Options
 from gradlower.passes.verify import verify
 
 _SEPARATOR = "// -----\n"
+_GRADIENT_NAME = re.compile(
+    r"(?<!Broadcast)Grad(?![a-z])|SymbolicGradient|Backprop|_grad\b|^(Resource)?(Sparse)?Apply[A-Z]"
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -50,6 +55,7 @@ def add_arguments(parser: ArgumentParser) -> None:
             help=summary[0].lower() + summary[1:],
         )
     add_pass_flags(parser)
+    parser.add_argument("--strict", action="store_true", help="fail if a gradient op is left, known or not")
     parser.add_argument(
         "--split-input-file", action="store_true", help="treat the parts between `// -----` lines separately"
     )
@@ -105,4 +111,17 @@ def _optimised(module: ModuleOp, arguments: Namespace, options: Options) -> str:
         rewriting.apply_own_rules(module, options)
     entries = [function for function in functions_of(module).values() if is_public(function)]
     Compilation(module, entries, options).run(arguments.passes or ())
+    if arguments.strict and (faults := list(_gradient_ops_left(module))):
+        raise LoweringError(*faults)
     return print_mlir(module, arguments.print_debuginfo)
+
+
+def _gradient_ops_left(module: ModuleOp) -> Iterator[Diagnostic]:
+    for op in module.walk():
+        if in_family(op, "training") or _GRADIENT_NAME.search(op_name(op).partition(".")[2]):
+            advice = (
+                "--lower-gradients replaces it, or else a rule of your own"
+                if isinstance(op, TableOp)
+                else "gradlower does not know it; declare it with `op` in a --patterns file"
+            )
+            yield at_op(op, f"the gradient op '{op_name(op)}' is left", [note(advice)])

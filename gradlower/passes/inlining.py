@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
+from gradlower.dialects.equivalents import use_equivalents
 from gradlower.dialects.functions import callees, functions_of, only_block
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import in_family, op_name
@@ -18,12 +19,13 @@ from gradlower.passes.compilation import Compilation
 
 
 def inline(compilation: Compilation) -> None:
-    """Replaces calls with the bodies of the functions that they call."""
+    """Replaces calls with the bodies of the functions that they call. Outlines regions first."""
     inline_calls(compilation.module, compilation.entries)
 
 
 def inline_calls(module: ModuleOp, entries: Sequence[FuncOp]) -> None:
     """Leaves no call in the entries, or in the loops and branches that they run. The callees stay."""
+    use_equivalents(module)
     functions = functions_of(module)
     for function in _callees_first(functions, entries):
         for call in [op for op in function.body.ops if is_call(op)]:

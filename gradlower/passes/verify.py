@@ -6,9 +6,12 @@ from collections.abc import Hashable
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.utils.exceptions import DiagnosticException
 
 from gradlower.analysis.facts import Facts
+from gradlower.dialects.equivalents import REGION_OPS, check_regions
 from gradlower.dialects.functions import callees, functions_of
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, op_name
@@ -47,12 +50,22 @@ class _Verifier:
                 self._check_op(op)
             except IllTyped as error:
                 self.faults.append(at_op(op, f"'{op_name(op)}' {error}"))
-            # Branches and other dialects' regions have their own rules of order.
             if isinstance(op, ModuleOp):  # It has function names of its own.
                 self.faults += _faults(op)
-            elif isinstance(op, FuncOp) and len(op.body.blocks) == 1:
-                self.check_block(op.body.block, set())
+            elif op.regions and (
+                _has_own_verifier(op) or isinstance(op, FuncOp) or op_name(op) in REGION_OPS
+            ):
+                for region in op.regions:
+                    self._check_region(region, set() if isinstance(op, FuncOp) else defined)
             defined.update(op.results)
+
+    def _check_region(self, region: Region, outer: set[SSAValue]) -> None:
+        """Order is checked within a block. Which block dominates another is not."""
+        values = {
+            block: {*block.args, *(x for op in block.ops for x in op.results)} for block in region.blocks
+        }
+        for block in region.blocks:
+            self.check_block(block, outer.union(*(x for other, x in values.items() if other is not block)))
 
     def _check_op(self, op: Operation) -> None:
         if isinstance(op, TableOp):
@@ -69,6 +82,13 @@ class _Verifier:
                 raise IllTyped("belongs at the end of a function")
             if (given := tuple(op.operand_types)) != (declared := function.function_type.outputs.data):
                 raise IllTyped(f"gives ({_listed(given)}), but the function returns ({_listed(declared)})")
+        elif op_name(op) in REGION_OPS:
+            check_regions(op)
+        elif _has_own_verifier(op):
+            try:
+                op.verify_()
+            except DiagnosticException as error:
+                raise IllTyped(f"is ill-formed: {' '.join(str(error).split())}") from None
         for name in callees(op):
             if name not in self._functions:
                 raise IllTyped(f"refers to the function '{name}', which is not there")
@@ -90,6 +110,10 @@ class _Verifier:
             raise IllTyped("has arguments that differ from its type")
         if len(function.body.blocks) == 1 and not isinstance(function.body.block.last_op, ReturnOp):
             raise IllTyped("must end with a return")
+
+
+def _has_own_verifier(op: Operation) -> bool:
+    return isinstance(op, IRDLOperation) and op.dialect_name() not in ("builtin", "func")
 
 
 def _listed(types: tuple[object, ...]) -> str:

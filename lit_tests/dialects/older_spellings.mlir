@@ -44,8 +44,8 @@ module {
 
 // -----
 
-// expected-error @+1 {{'arith.constant' is read only in the generic form}}
-%0 = arith.constant dense<1.0> : tensor<2xf32>
+// expected-error @+1 {{'acme.constant' is read only in the generic form}}
+%0 = acme.constant dense<1.0> : tensor<2xf32>
 
 // -----
 

@@ -121,6 +121,10 @@ def test_a_typed_constant_limits_the_pattern_to_its_type(load, dtype):
             "needs C++",
         ),
         ("def P : Pat<(TF_CholeskyOp $x), (TF_AbsOp $x)>;", "does not know 'TF_CholeskyOp'"),
+        ("def P : Pat<(TF_SigmiodGradOp $y, $d), (TF_AbsOp $y)>;", "did you mean 'TF_SigmoidGradOp'?"),
+        ("def P : Pat<(TF_NegOp $x), (TFL_LogistcOp $x)>;", "did you mean 'TFL_LogisticOp'?"),
+        ("def P : Pat<(TF_NegOp $x), (TF_AbsOp $x), [(HasOneUser $x)]>;", "did you mean 'HasOneUse'?"),
+        ('def P : Pat<(TF_NegOp $x), (TF_CastOp $x, (returnType "f($0)"))>;', "`returnType` needs C++"),
         ("def P : Pat<(TF_NegOp $x, $y), (TF_AbsOp $x)>;", "takes 1 operand"),
         ("def P : Pat<(TF_NegOp $x), (TFL_AddOp $x, $x, ConstBoolAttrTrue)>;", "must be"),
         ("def P : Pat<(TF_ConstOp $x), (Arith_ConstantOp $x)>;", "converts constants itself"),
@@ -152,9 +156,65 @@ def test_a_pattern_that_cannot_run_is_skipped_by_name(load, text, reason):
         ("def P : Pat<", "ends too early"),
     ],
 )
-def test_a_malformed_file_is_an_error(load, text, message):
+def test_a_malformed_pattern_is_an_error_alone_and_a_warning_among_others(load, text, message):
     with pytest.raises(gradlower.RuleError, match=message):
         load(text)
+    rules = load(TO_BUILTINS + text)
+    (warning,) = rules.warnings
+    assert message.split("error: ")[-1].replace("\\", "") in warning.message
+    assert [rule.name for rule in rules] == ["Direct"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def P : Pat<(TF_NegOp $x), (TF_AbsOp $x)>",
+        "def P : Pat<(TF_NegOp $x, (TF_AbsOp $x)>; // def; {",
+        'def P : Pat<(TF_NegOp $x), (TF_AbsOp "x)>;',
+        "def\nP : Pat<(TF_NegOp %x), (TF_AbsOp $x)> { let a = 1; let b = 2; }",
+        "foreach op = [TF_NegOp, TF_AbsOp] in def : Pat<(op x y)>;",
+        "multiclass M<int n> { def : Pat<(TF_NegOp $x)) } defm : M<1>;",
+        "multiclass M<int n> { def a; } defm : M<1, 2>;",
+        "def P : Pat<(TF_SubOp (either $x)), (TF_AbsOp $x)>;",
+    ],
+)
+def test_the_patterns_after_a_malformed_one_load(load, text):
+    rules = load(text + TO_BUILTINS)
+    assert (len(rules.warnings), [(x.name, x.span.location.line > 1) for x in rules]) == (
+        1,
+        [("Direct", True)],
+    )
+
+
+DIRECTIVES = """
+def Wide : NativeCodeCall<"RankedTensorType::get({}, $_builder.getF64Type())">;
+def Either : Pat<(TF_SubOp (either (TF_ExpOp:$e 1DTensorOf<[F32]>:$x), (TF_NegOp $y))),
+  (TF_AddV2Op (TF_CastOp (TF_CastOp $x, ConstBoolAttrFalse, (returnType (Wide)), (location $e)),
+                         ConstBoolAttrFalse, (returnType $y)),
+              (TF_ConstOp (GetScalarOfType<0x10> $y), (location "sixteen")))>;
+foreach pair = [[TF_AbsOp, "TF_SquareOp"]] in def Cast : Pat<(!cast<Op>(pair[0]) TensorRankOf<[F32], [2]>:$x),
+  (!cast<Op>(pair[1]) (TFL_CastOp (TFL_CastOp $x, (returnType "$_builder.getI32Type()")), (returnType $x)))>;
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "shape", "expected"),
+    [("Sub %e, %n", "2", 17.5), ("Sub %n, %e", "2", 17.5), ("Sub %n, %e", "2x1", -1.5 - np.exp(1.5)),
+     ("Abs %n", "2x1", 1), ("Abs %n", "2", 1.5)],
+)  # fmt: skip
+def test_either_return_types_locations_and_ranks(load, body, shape, expected):
+    rules, (name, operands), t = load(DIRECTIVES), body.split(" ", 1), f"tensor<{shape}xf32>"
+    program = f"""func.func @f(%x: {t}) -> {t} {{
+      %e = "tf.Exp"(%x) : ({t}) -> {t}
+      %n = "tf.Neg"(%x) : ({t}) -> {t}
+      %0 = "tf.{name}"({operands}) : ({", ".join([t] * operands.count("%"))}) -> {t}
+      return %0 : {t}
+    }}"""
+    x = np.full(tuple(map(int, shape.split("x"))), 1.5, np.float32)
+    assert rules.warnings == []
+    assert_close(
+        gradlower.run(gradlower.lower(program, rules=rules), [x]).values(), [np.full_like(x, expected)]
+    )
 
 
 def test_attributes_are_in_the_order_of_tensorflows_op_definitions():

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gradlower.dialects.attributes import Kind
-from gradlower.dialects.dtypes import FLOAT, NUMBER, Array
+from gradlower.dialects.attributes import AttributeSpec, Kind
+from gradlower.dialects.dtypes import FLOAT, NUMBER, Array, DType
 from gradlower.dialects.sizes import Dim, IllTyped, Shape, Unknown, broadcast_shapes, same_size
 from gradlower.dialects.table import op
 from gradlower.dialects.tensor import Tensor
@@ -89,9 +89,25 @@ def _one_diagonal(k: Tensor) -> int:
     return k.ints[0]
 
 
+def _typed_product(x: Tensor, y: Tensor, adj_x: bool, adj_y: bool, Tout: DType | None) -> Tensor:
+    is_ranked = None not in (x.shape, y.shape)
+    return Tensor(Tout or x.dtype, tuple(_product_shape(x, y, adj_x, adj_y)) if is_ranked else None)
+
+
+_LIKE_X = AttributeSpec(Kind.DTYPE, None)
+
 TABLE = [
     op("BatchMatMulV2", "x, y -> T", _product_shape, _product, takes=NUMBER, adj_x=False, adj_y=False),
-    op("BatchMatMul BatchMatMulV3", "x, y -> T", _product_shape, takes=NUMBER, adj_x=False, adj_y=False),
+    op("BatchMatMul", "x, y -> T", _product_shape, takes=NUMBER, adj_x=False, adj_y=False),
+    op(
+        "BatchMatMulV3",
+        "x, y:U -> Tout",
+        _typed_product,
+        takes=NUMBER,
+        adj_x=False,
+        adj_y=False,
+        Tout=_LIKE_X,
+    ),
     op("MatMul", "a, b -> T", _matrix_product_shape, takes=NUMBER, transpose_a=False, transpose_b=False),
     op("Einsum", "*operands -> T", _einsum_shape, takes=NUMBER, equation=Kind.STRING),
     op("MatrixInverse", "x -> T", _square_matrices, _inverse, takes=FLOAT, adjoint=False),

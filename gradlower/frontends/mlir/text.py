@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from xdsl.context import Context
@@ -14,15 +16,18 @@ from xdsl.dialects.builtin import (
     DenseIntOrFPElementsAttr,
     FileLineColLoc,
     FusedLoc,
+    IndexType,
     IntAttr,
     LocationAttr,
+    MemRefType,
     ModuleOp,
     NoneAttr,
     StringAttr,
     UnknownLoc,
+    VectorType,
 )
 from xdsl.dialects.func import Func
-from xdsl.ir import Attribute, Operation, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Dialect, Operation, SSAValue, TypeAttribute
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import DiagnosticException, ParseError
@@ -35,6 +40,7 @@ from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, InputError, Source
 from gradlower.frontends.mlir.dense import MAX_SPLAT_BYTES, dense_text, parse_dense
+from gradlower.frontends.mlir.tensor_proto import TENSOR_PROTO, tensor_proto_attribute
 
 _MAX_ALIAS_DEPTH = 150
 _ALIAS = re.compile(r"[#!][\w$.]+")
@@ -42,6 +48,7 @@ _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.]+)\s*=\s*(?=loc\()", re.MULTILINE)
 _PLAIN_TENSOR_TYPE = re.compile(r"tensor<[\w?*]+>")
 _FILE_RANGE = re.compile(r'"(?:[^"\\]|\\.)*":(\d+)(?::(\d+)\s+to\s+\d*:\d+|(?=\s*[),\]]|\s+at\b))')
 _DENSE_BODY = re.compile(r'<((?:"[^"\\]*+(?:\\.[^"\\]*+)*+"|[^">]++)*+)>')
+_SIZE_TOKENS = MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.QUESTION
 # xDSL lets these escape from the constructors of types and attributes.
 _CONSTRUCTOR_FAULTS = ArithmeticError, AssertionError, DiagnosticException, LookupError, TypeError, ValueError
 
@@ -56,11 +63,18 @@ def new_context() -> Context:
     return context
 
 
+class _NeedsDialect(Exception):
+    """The text has a custom form of this one of xDSL's dialects."""
+
+
 class _Parser(Parser):
     """Adds what TensorFlow's output needs: positions, late aliases and exact constants."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, dialects: Mapping[str, Callable[[], Dialect]]) -> None:
         super().__init__(new_context(), source.text, source.name)
+        self._dialects = dialects
+        for name, load in dialects.items():
+            self.ctx.register_dialect(name, load)
         self._locator = Locator(source)
         self._first_uses: dict[str, int] = {}
         self._last_op_name = ""
@@ -70,8 +84,15 @@ class _Parser(Parser):
         self._splat_room = MAX_SPLAT_BYTES
 
     def parse_operation(self) -> Operation:
-        here = self._locator.at(self.pos)
-        op = super().parse_operation()
+        here = self._locator.at(start := self.pos)
+        try:
+            op = super().parse_operation()
+        except _CONSTRUCTOR_FAULTS as error:
+            if self._last_op_name.partition(".")[0] not in self._dialects:
+                raise
+            self.raise_error(
+                f"'{self._last_op_name}' is ill-formed: {error}", start
+            )  # The parser is past it.
         given = op.location
         op.location = (
             here if isinstance(given, UnknownLoc) else FusedLoc(ArrayAttr([here, given]), NoneAttr())
@@ -88,6 +109,9 @@ class _Parser(Parser):
             return self.parse_module()
         except ParseError as error:
             if "does not have a custom format" in error.msg:
+                dialect = self._last_op_name.partition(".")[0]
+                if dialect not in self.ctx.registered_dialect_names and dialect in _xdsl_dialects():
+                    raise _NeedsDialect(dialect) from None
                 self.raise_error(_about_custom_form(self._last_op_name), error.span)
             if error.msg.startswith("Unexpected character"):  # It may be invisible.
                 self.raise_error(f"unexpected character {error.span.text!r}", error.span)
@@ -105,6 +129,28 @@ class _Parser(Parser):
         else:
             self._tensor_types[spelling[0]] = super().parse_optional_type()
         return self._tensor_types[spelling[0]]
+
+    def parse_dimension_list(self) -> list[int]:
+        # xDSL's own fails on the spaces in `tensor<? x f32>`.
+        sizes = []
+        while self._current_token.kind in _SIZE_TOKENS:
+            sizes.append(self.parse_shape_dimension())
+            delimiter = self.pos
+            if not self._parse_optional_shape_delimiter():
+                break
+            if self._current_token.kind not in _SIZE_TOKENS:
+                self._resume_from(delimiter)
+        return sizes
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        if not (found := TENSOR_PROTO.match(self._locator.source.text, self.pos)):
+            return super().parse_optional_attribute()
+        self._resume_from(found.end())
+        self.parse_punctuation(":", " after a tensor_proto")
+        try:
+            return tensor_proto_attribute(found[1], self.parse_type())
+        except IllTyped as error:
+            self.raise_error(f"bad constant: {error}", found.start())
 
     def parse_optional_str_literal(self) -> str | None:
         # MLIR escapes every byte past ASCII, and xDSL takes any such string for binary data.
@@ -160,6 +206,9 @@ class _Parser(Parser):
         self._resume_from(body.end())
         self.parse_punctuation(":", " after a dense literal")
         type = self.parse_type()
+        if isinstance(type, VectorType | MemRefType) or getattr(type, "element_type", None) == IndexType():
+            self._resume_from(start)  # Only other dialects have these.
+            return super()._parse_builtin_dense_attr()
         declared = Tensor.of_type(type)
         if not declared.dtype.is_numeric:
             return OpaqueElements(body[1], type)
@@ -174,6 +223,14 @@ class _Parser(Parser):
         return encode_dense(constant)
 
 
+@cache
+def _xdsl_dialects() -> Mapping[str, Callable[[], Dialect]]:
+    """xDSL's own, and those of its installed plug-ins."""
+    from xdsl.universe import Universe  # Slow to import, and most programs need none of them.
+
+    return Universe.get_multiverse().all_dialects
+
+
 def _about_custom_form(name: str) -> str:
     if name.startswith("tf_executor."):
         return f"'{name}' is not supported; export with pass_pipeline='tf-standard-pipeline'"
@@ -181,9 +238,19 @@ def _about_custom_form(name: str) -> str:
 
 
 def parse_mlir(source: Source, allow_empty: bool = False) -> ModuleOp:
+    """A dialect that appears only in the generic form is not loaded, so its ops stay exactly as written."""
+    dialects: dict[str, Callable[[], Dialect]] = {}
+    while True:
+        try:
+            return _parsed(source, dialects, allow_empty)
+        except _NeedsDialect as needed:
+            dialects[needed.args[0]] = _xdsl_dialects()[needed.args[0]]
+
+
+def _parsed(source: Source, dialects: Mapping[str, Callable[[], Dialect]], allow_empty: bool) -> ModuleOp:
     parser = None
     try:
-        parser = _Parser(source)
+        parser = _Parser(source, dialects)
         if parser._current_token.kind is MLIRTokenKind.EOF:
             if allow_empty:
                 return ModuleOp([])

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 
-from gradlower.errors import Diagnostic, Source
+from gradlower.errors import Diagnostic, RuleError, Source, note
 from gradlower.rules.model import Rule, RuleFile
+from gradlower.rules.tablegen.directives import in_each_order
 from gradlower.rules.tablegen.lineage import Names, Unsupported
 from gradlower.rules.tablegen.preprocessor import Preprocessor
 from gradlower.rules.tablegen.records import Dag, Definition, Record, Records
@@ -13,18 +15,28 @@ from gradlower.rules.tablegen.translation import Translation
 
 
 def parse_tablegen(source: Source) -> RuleFile:
-    """The patterns that can run, highest benefit first, and a warning for each other."""
+    """The patterns that can run, highest benefit first, and a warning for each other.
+
+    A malformed one is an error only if the file then gives nothing.
+    """
     parsed, records = RuleFile(), Records()
-    records.read(Preprocessor(parsed).statements(source), {})
+    records.read(Preprocessor(parsed, records.faults).statements(source), {})
     ranked = []
     overruled: list[Definition] = []
     for definition in records.definitions:
         try:
-            if found := _translated(definition, records, overruled):
-                ranked.append(found)
+            ranked += _translated(definition, records, overruled)
+        except RuleError as error:
+            records.faults += error.diagnostics
         except Unsupported as obstacle:
             message = f"skipping the pattern '{definition.name}': {obstacle}"
             parsed.warnings.append(Diagnostic(message, definition.span.location, severity="warning"))
+    if records.faults and not ranked:
+        raise RuleError(*records.faults)
+    skipped = (note("the definition is skipped, and the rest of the file is read"),)
+    parsed.warnings += (
+        replace(fault, severity="warning", notes=skipped) for fault in dict.fromkeys(records.faults)
+    )
     for name, span in {definition.name: definition.span for definition in overruled}.items():
         message = (
             f"ignoring this definition of '{name}', which gradlower cannot run, for the built-in one; "
@@ -37,16 +49,16 @@ def parse_tablegen(source: Source) -> RuleFile:
 
 def _translated(
     definition: Definition, records: Records, overruled: list[Definition]
-) -> tuple[int, Rule] | None:
-    """The benefit and the rule. None if the record is something else than a pattern, such as a constraint."""
+) -> list[tuple[int, Rule]]:
+    """Each rule with its benefit. There is none if the record is no pattern but, say, a constraint."""
     if not definition.parents:
-        return None
+        return []
     lineage = [definition, *records.ancestry(definition.parents[0])]
     base = lineage[-1].parents[0]
     if base.name not in ("Pat", "Pattern"):
         if any(isinstance(x, Record) and x.name.endswith("Op") for x in base.arguments):
             raise Unsupported(f"gradlower does not know '{base.name}'")  # Some included class of patterns.
-        return None
+        return []
     if any(step.sets_fields or len(step.parents) > 1 for step in lineage):
         raise Unsupported("it sets fields or has several parents")
     if len(base.arguments) < 2:
@@ -56,11 +68,14 @@ def _translated(
     results = results if isinstance(results, list) else [results]
     added = sum(map(_added_benefit, rest))
 
-    def attempt(names: Names) -> tuple[int, Rule]:
-        translation = Translation(names)
-        rule = translation.rule(definition.name, definition.span, source, results, constraints)
+    def attempt(names: Names) -> list[tuple[int, Rule]]:
+        found = []
+        for ordered in in_each_order(source):
+            translation = Translation(names)
+            rule = translation.rule(definition.name, definition.span, ordered, results, constraints)
+            found.append((translation.benefit + added, rule))
         overruled.extend(names.overruled)
-        return translation.benefit + added, rule
+        return found
 
     with suppress(Unsupported):
         return attempt(Names(records, prefers_builtin=False))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from gradlower.rules.tablegen import vocabulary
 from gradlower.rules.tablegen.records import Definition, Record, Records
 
 _CPP = ("NativeCodeCall", "NativeCodeCallVoid", "CPred")
@@ -39,7 +40,16 @@ class Names:
         yield record
         if value.name in _CPP:
             raise Unsupported("it needs C++")
-        raise Unsupported(f"gradlower does not know '{value.name}'")
+        raise Unsupported(
+            f"gradlower does not know '{value.name}'{vocabulary.suggestion(value.name, self._records.names)}"
+        )
+
+    def cpp_of(self, value: Any) -> Any:
+        """The C++ of a `NativeCodeCall`, or else `value` itself."""
+        if not isinstance(value, Record):
+            return value
+        *_, base = value, *(definition.parents[0] for definition in self._records.ancestry(value))
+        return base.arguments[0] if base.name in _CPP and base.arguments else value
 
     def builtin(self, record: Record) -> Record:
         """Marks a record as read by its name alone, whatever the file says of it."""

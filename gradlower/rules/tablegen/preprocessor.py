@@ -9,10 +9,8 @@ from pathlib import Path
 
 from gradlower.errors import Diagnostic, Source, read_bytes
 from gradlower.rules.model import RuleFile, Span
-from gradlower.rules.parser import load_grammar, parse_tree
 from gradlower.rules.resolver import Node
-
-_GRAMMAR = Path(__file__).with_name("grammar.lark")
+from gradlower.rules.tablegen.recovery import parse_statements
 
 _COMMENT = r"(?>//[^\n]*|/\*.*?\*/)"
 _DIRECTIVE = rf"^(?:[ \t]|{_COMMENT})*(?P<line>#(?P<word>define|ifn?def|else|endif)\b[ \t]*(?P<macro>\w*))"
@@ -48,8 +46,8 @@ class _Conditional:
 class Preprocessor:
     """Reads a file and those that it includes. A macro stays defined from one file to the next."""
 
-    def __init__(self, parsed: RuleFile) -> None:
-        self._parsed = parsed
+    def __init__(self, parsed: RuleFile, faults: list[Diagnostic]) -> None:
+        self._parsed, self._faults = parsed, faults
         self._macros: set[str] = set()
         self._reading: list[tuple[Path, int]] = []  # Each open file, and how many macros it began with.
 
@@ -58,7 +56,7 @@ class Preprocessor:
         self._reading.append((Path(source.name).resolve(), len(self._macros)))
         enabled, included = self._scan(source)
         self._reading.pop()
-        tree = parse_tree(load_grammar(_GRAMMAR), enabled)
+        tree = parse_statements(enabled, self._faults)
         for node in list(tree.iter_subtrees()):
             node.meta.source = enabled
             if node.data in ("start", "block"):

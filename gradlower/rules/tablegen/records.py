@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from gradlower.errors import plural
+from gradlower.errors import Diagnostic, RuleError, plural
 from gradlower.rules.model import Span
 from gradlower.rules.resolver import Node
 
@@ -52,6 +52,7 @@ class Definition:
 @dataclass
 class Records:
     definitions: list[Definition] = field(default_factory=list)
+    faults: list[Diagnostic] = field(default_factory=list)  # Of the definitions that were left out.
     _templates: dict[str, tuple[Node, Scope]] = field(default_factory=dict)
     _named: dict[str, Definition] = field(default_factory=dict)
 
@@ -69,7 +70,10 @@ class Records:
                     self._templates[name] = statement, scope
                 case "defm", [label, parents]:
                     name = prefix + (self._label(label, scope, self._span(label)) if label else "")
-                    self._instantiate(self._all(parents, scope), name)
+                    try:
+                        self._instantiate(self._all(parents, scope), name)
+                    except RuleError as error:
+                        self.faults += error.diagnostics
                 case "defvar", [name, value]:
                     scope[name] = self._value(value, scope)
                 case "foreach", [name, items, block]:
@@ -85,6 +89,10 @@ class Records:
                         self.read(block.children, scope, prefix)
                 case "let" | "defset", [*_, block]:
                     self.read(block.children, {**scope, "let": statement.data == "let"}, prefix)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self._named, *self._templates]
 
     def ancestry(self, record: Record) -> Iterator[Definition]:
         """What the file says that `record` is, and what that is in turn, along first parents."""
@@ -174,6 +182,11 @@ class Records:
                 return Argument(None, name[1:], span)
             case "unset", _:
                 return None
+            case "bang", ["!cast", kind, operand] if kind.data == "type":
+                value = self._value(operand, scope)
+                if kind.children[0] == "string":
+                    return _text(value)
+                return Record(value, (), span) if isinstance(value, str) else value
             case "bang", ["!strconcat" | "!listconcat" as name, *parts]:
                 operands = [self._value(x, scope) for x in parts if x.data != "type"]
                 if name == "!strconcat":

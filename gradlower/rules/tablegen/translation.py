@@ -20,6 +20,7 @@ from gradlower.rules.library import builtin_rules, conversion_rules
 from gradlower.rules.mentions import builds, calls_in
 from gradlower.rules.model import Expr, Literal, Name, Operator, OpPattern, Span
 from gradlower.rules.tablegen import vocabulary
+from gradlower.rules.tablegen.directives import cpp_element_type, is_directive, without_locations
 from gradlower.rules.tablegen.lineage import Names, Unsupported
 from gradlower.rules.tablegen.records import Argument, Dag, Record
 
@@ -55,7 +56,7 @@ class Translation:
         for constraint in map(self._dag, constraints):
             subjects = [self._expression(argument) for argument in constraint.arguments]
             self._require(constraint.operator, subjects, constraint.span)
-        replacement = self._replacement([self._dag(result) for result in results], pattern.row)
+        replacement = self._replacement([self._dag(without_locations(x)) for x in results], pattern.row)
         # Like a pair, a pattern that gives an op its own builtin must not stand in for that op's meaning.
         legalizes = self._builds_builtins and (
             "training" not in pattern.row.families or bool(conversion_rules().for_op(pattern.row))
@@ -88,7 +89,7 @@ class Translation:
     def _split(self, dag: Dag, row: Row) -> tuple[list[tuple[Argument, ValueSpec]], dict[str, Argument]]:
         """Operands and attributes. Older files lack the last attributes, which then hold their defaults."""
         specs, order = vocabulary.declared_operands(row), vocabulary.attribute_order(row)
-        given = [x for x in dag.arguments if not _is_directive(x, "location")]
+        given = [x for x in dag.arguments if not is_directive(x, "returnType")]
         required = [
             name for name, spec in row.attributes.items() if spec.default is REQUIRED and not spec.derived
         ]
@@ -100,7 +101,7 @@ class Translation:
             )
         operands = []
         for argument, spec in zip(given, specs, strict=False):
-            if _is_directive(argument, "variadic"):
+            if is_directive(argument, "variadic"):
                 operands += [(x, spec._replace(repeats=False)) for x in argument.value.arguments]
             else:
                 operands.append((argument, spec))
@@ -187,6 +188,10 @@ class Translation:
                     test = _TENSORS_OF[name]
                     shaped = _helper(test, x) if test else Literal(span, True)
                     return Operator(span, "and", (shaped, joined("or", parts)))
+                case name, [list(parts), *rest], [x] if ranks := _ranks_of(name, rest):
+                    has_rank = Operator(span, "in", (_helper("rank", x), Literal(span, ranks)))
+                    shaped = Operator(span, "and", (_helper("is_ranked", x), has_rank))
+                    return Operator(span, "and", (shaped, joined("or", parts)))
                 case name, [], _ if vocabulary.ALWAYS_TRUE.fullmatch(name):
                     return Literal(span, True)
                 case name, [], [x] if dtypes := vocabulary.element_types(name):
@@ -259,7 +264,8 @@ class Translation:
         for record in self._names.lineage(dag.operator):
             if record.name in vocabulary.helper_functions():
                 return self._helper_call(record, [self._expression(x) for x in dag.arguments])
-            if row := vocabulary.row_of(record.name):
+            is_typed = any(is_directive(x, "returnType") for x in dag.arguments)
+            if row := vocabulary.row_of(vocabulary.typed_twin(record.name) if is_typed else record.name):
                 return self._op(dag, row)
         raise AssertionError("a lineage ends by raising")
 
@@ -276,7 +282,23 @@ class Translation:
                 raise Unsupported(f"'{name}' must be {row.attributes[name].expectation}") from None
         self._require_matching_constants([(x, spec.element) for x, spec in values if not spec.repeats])
         arguments = tuple(model.Star(x.span, x) if spec.repeats else x for x, spec in values)
-        return model.Call(dag.span, row, arguments, attributes)
+        return model.Call(dag.span, row, arguments, attributes | self._return_types(dag, row))
+
+    def _return_types(self, dag: Dag, row: Row) -> dict[str, Expr]:
+        """The element types that only `returnType` can say. Shapes and all other types are inferred."""
+        given = [y for x in dag.arguments if is_directive(x, "returnType") for y in x.value.arguments]
+        places = {spec.element: at for at, spec in enumerate(row.results)}
+        return {
+            name: self._element_type(given[places.get(name, 0)])
+            for name, spec in row.attributes.items()
+            if spec.derived and spec.kind is Kind.DTYPE and places.get(name, 0) < len(given)
+        }
+
+    def _element_type(self, argument: Argument) -> Expr:
+        if argument.value is None and argument.name:
+            return _helper("dtype", self._lookup(argument.name, argument.span))
+        code = argument.value.operator if isinstance(argument.value, Dag) else argument.value
+        return Literal(argument.span, cpp_element_type(self._names.cpp_of(code)))
 
     def _require_matching_constants(self, operands: Sequence[tuple[Expr, str]]) -> None:
         """A constant of a fixed type limits the pattern to tensors of that type."""
@@ -345,6 +367,14 @@ def _cpp_value(text: Any) -> Any:
     raise Unsupported(f"`{text}` needs C++")
 
 
+def _ranks_of(constraint: str, arguments: Sequence[Any]) -> list[int]:
+    if found := re.fullmatch(r"(\d)DTensorOf", constraint):
+        return [int(found[1])]
+    return (
+        arguments[0] if constraint == "TensorRankOf" and arguments and isinstance(arguments[0], list) else []
+    )
+
+
 def _result_count(value: Expr) -> int:
     callee = value.callee if isinstance(value, model.Call) else None
     return vocabulary.result_count(callee) if isinstance(callee, Row) else 1
@@ -352,7 +382,3 @@ def _result_count(value: Expr) -> int:
 
 def _helper(name: str, *arguments: Expr) -> Expr:
     return model.Call(arguments[0].span, HELPERS[name], arguments)
-
-
-def _is_directive(argument: Argument, name: str) -> bool:
-    return isinstance(argument.value, Dag) and getattr(argument.value.operator, "name", None) == name

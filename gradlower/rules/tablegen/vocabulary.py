@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import re
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -96,6 +98,26 @@ def row_of(name: str) -> Row | None:
     wanted = f"{found[1]}.{found[2]}".lower()
     rows = (row for row in rows_of(found[1].lower()).values() if row.name.replace("_", "") == wanted)
     return next((row for row in rows if raising_rules().for_op(row)), None)
+
+
+def suggestion(name: str, defined: Sequence[str]) -> str:
+    """The tail of a message about an unknown name. Most are not misspelt, so the match must be close."""
+    prefix, core, suffix = "", name, ""
+    known = [*defined, *helper_functions(), *ATTRIBUTE_VALUES, *CONSTANT_OPS]
+    if found := re.fullmatch(r"(TFL?_)([A-Za-z0-9]+?)(Op)?", name):
+        prefix, core, suffix = found[1], found[2], "Op"
+        ops = (x.partition(".")[2] for x in rows_of(prefix[:-1].lower()))
+        known = [x if prefix == "TF_" else x.title().replace("_", "") for x in ops]
+    if core in known and name == prefix + core + suffix:  # It is spelt right, but has no meaning here.
+        return ""
+    spellings = {x.lower(): x for x in known}
+    nearest = difflib.get_close_matches(core.lower(), spellings, n=1, cutoff=0.65 if len(core) < 5 else 0.75)
+    return f"; did you mean '{prefix}{spellings[nearest[0]]}{suffix}'?" if nearest else ""
+
+
+def typed_twin(name: str) -> str:
+    """The op to build where `returnType` gives the element type, for which this one has no attribute."""
+    return {"TFL_CastOp": "TF_CastOp"}.get(name, name)
 
 
 def attribute_order(row: Row) -> list[str]:

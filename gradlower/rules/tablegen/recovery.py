@@ -1,0 +1,53 @@
+"""Parses TableGen so that a syntax error costs only the definition that it is in."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from gradlower.errors import Diagnostic, RuleError, Source
+from gradlower.rules.parser import load_grammar, parse_tree
+from gradlower.rules.resolver import Node
+
+_GRAMMAR = Path(__file__).with_name("grammar.lark")
+# Comments, strings and code are matched so that nothing inside them is.
+_LANDMARK = re.compile(
+    r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\[\{.*?\}\]'
+    r"|(?<![\w$])(?:(?P<definition>defm?|defvar|class)|(?P<other>multiclass|foreach|include))\b|(?P<mark>[;{}])",
+    re.DOTALL,
+)
+_NOTHING = "def;"  # A statement, since a `foreach` without braces would otherwise take the next one.
+
+
+def parse_statements(source: Source, faults: list[Diagnostic]) -> Node:
+    """The tree without the definitions that do not parse, each of which adds to `faults`."""
+    text = source.text
+    while True:
+        try:
+            return parse_tree(load_grammar(_GRAMMAR), Source(text, source.name))
+        except RuleError as error:
+            (fault,) = error.diagnostics
+            assert fault.location
+            lines = text.split("\n")[: fault.location.line - 1]
+            offset = sum(map(len, lines)) + len(lines) + fault.location.column - 1
+            faults.append(Diagnostic(fault.message, source.locate(offset)))
+            start, end = _definition_around(text, offset)
+            if end - start <= len(_NOTHING) or text[start:end].rstrip() == _NOTHING:
+                raise RuleError(*faults) from None
+            text = text[:start] + _NOTHING.ljust(end - start) + text[end:]
+
+
+def _definition_around(text: str, offset: int) -> tuple[int, int]:
+    """It ends at its semicolon or its body's brace, or where those are missing, at the next statement."""
+    landmarks = [x for x in _LANDMARK.finditer(text) if x.lastgroup]
+    start = max((x.start() for x in landmarks if x["definition"] and x.start() < offset), default=len(text))
+    end, depth = len(text), 0
+    for found in (x for x in landmarks if x.start() > start):
+        depth += {"{": 1, "}": -1}.get(found[0], 0)
+        if not found["mark"] or depth < 0:
+            end = found.start()
+            break
+        if found[0] != "{" and depth == 0:
+            end = found.end()
+            break
+    return (start, end) if start < offset <= end else (offset, offset)
