@@ -32,13 +32,6 @@ def arith_constant(op: Operation) -> Tensor | None:
     return constant if constant.value is not None and value.type == op.results[0].type else None
 
 
-def with_equivalents(module: ModuleOp) -> ModuleOp:
-    """A copy with the table's equivalents, or the module itself if it needs none."""
-    if any(_replaceable(module)):
-        use_equivalents(module := module.clone())
-    return module
-
-
 def use_equivalents(module: ModuleOp) -> None:
     """Outlines each region of `REGION_OPS` into a function, and makes `arith.constant` a `tf.Const`."""
     while ops := list(_replaceable(module)):  # An outlined region may hold more.

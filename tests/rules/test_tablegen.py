@@ -43,6 +43,8 @@ defm Sub : Fusing<TF_SubOp, TFL_SubOp>;
 def Lookup : Pat<(TF_GatherV2Op $x, $i, (Arith_ConstantOp ElementsAttr:$axis), $batch),
   (TFL_GatherOp $x, $i, ExtractSingleElementAsInt32:$axis, (convertIntAttrTo32Bit $batch)),
   [], (addBenefit 5)>;
+def Squared : Pat<(TF_PowOp $x, (TF_ConstOp ConstantAttr<RankedF32ElementsAttr<[]>, "2.0f">)),
+  (TF_SquareOp $x)>;
 def Pair : Pat<(TF_AddNOp (variadic F32Tensor:$a, $b)), (TF_AddV2Op $a, $b)>;
 def Pool : Pat<(TF_AvgPoolOp $x, IsIntList1XY1:$size, IsIntList1XY1:$step, $padding, ChannelsLast:$_),
   (TFL_AveragePool2DOp $x, ExtractI32At<1>:$size, ExtractI32At<2>:$size, $padding,
@@ -68,7 +70,17 @@ def quick_checker(rules):
 
 def test_each_form_gives_a_right_rule_in_order_of_benefit(load):
     rules = load(FORMS)
-    names = ["Lookup", "Sub_relu", "Bias", "Loss", "TwiceTF_AddOp", "TwiceTF_AddV2Op", "Pair", "Pool"]
+    names = [
+        "Lookup",
+        "Sub_relu",
+        "Squared",
+        "Bias",
+        "Loss",
+        "TwiceTF_AddOp",
+        "TwiceTF_AddV2Op",
+        "Pair",
+        "Pool",
+    ]
     assert ([rule.name for rule in rules], rules.warnings) == (names, [])
     checker = quick_checker(rules)
     assert [checker.verdict(rule).status for rule in rules] == ["equivalent"] * len(names)

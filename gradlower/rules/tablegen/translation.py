@@ -196,6 +196,12 @@ class Translation:
                     return Literal(span, True)
                 case name, [], [x] if dtypes := vocabulary.element_types(name):
                     return Operator(span, "in", (_helper("dtype", x), Literal(span, dtypes)))
+                case "ConstantAttr", _, [x] if isinstance(dense := self._attribute_value(record), model.Call):
+                    same = [
+                        Operator(span, "==", (_helper(f, x), _helper(f, dense)))
+                        for f in ("dtype", "shape", "value")
+                    ]
+                    return reduce(lambda left, right: Operator(span, "and", (left, right)), same)
                 case _, _, [x] if isinstance(value := self._attribute_value(record), Literal):
                     stored = float(np.float32(value.value)) if type(value.value) is float else value.value
                     return Operator(span, "==", (x, Literal(span, stored)))

@@ -29,6 +29,7 @@ ATTRIBUTE_VALUES = {
     "TFL_PAD_Same": "SAME",
     "TFL_PAD_Valid": "VALID",
 }
+_BUILTIN_NAMES = {"Relu1": "ReluN1To1"}  # Where the class is not named after its builtin.
 # Constraints that the op's own row already enforces.
 ALWAYS_TRUE = re.compile(
     r"Any(Type|Tensor|Attr)|TF_Tensor|(Dense)?ElementsAttr|(Bool|Str|[FI]\d+)?(Array)?Attr"
@@ -95,7 +96,7 @@ def row_of(name: str) -> Row | None:
         return None
     if found[1] == "TF":
         return rows_of("tf").get(f"tf.{found[2]}")
-    wanted = f"{found[1]}.{found[2]}".lower()
+    wanted = f"{found[1]}.{_BUILTIN_NAMES.get(found[2], found[2])}".lower()
     rows = (row for row in rows_of(found[1].lower()).values() if row.name.replace("_", "") == wanted)
     return next((row for row in rows if raising_rules().for_op(row)), None)
 
