@@ -6,10 +6,13 @@ those in `DIALECTS` to modules like `dialects.tf`.
 
 from __future__ import annotations
 
+import os
 from importlib import import_module
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gradlower.errors import InputError, suggest
+from gradlower.errors import Diagnostic, InputError, Location, suggest
 from gradlower.registry import provided
 
 if TYPE_CHECKING:
@@ -22,8 +25,24 @@ def target_names() -> list[str]:
     return sorted(provided("TARGETS"))
 
 
-def target_named(name: str) -> Backend:
-    if name not in target_names():
-        raise InputError(f"unknown target '{name}'{suggest(name, target_names())}")
-    target: Backend = import_module(provided("TARGETS")[name]).TARGET
+def target_named(name: str | PathLike[str]) -> Backend:
+    """A built-in target, or else the one that a folder describes."""
+    if not isinstance(name, str | PathLike):
+        raise InputError(f"a target is a name or a folder, not {type(name).__name__}")
+    if name in target_names():
+        target: Backend = import_module(provided("TARGETS")[str(name)]).TARGET
+        return target
+    folder = Path(name).parent if Path(name).name == "target.toml" else Path(name)
+    if not os.path.isfile(folder / "target.toml"):
+        if os.path.isdir(folder):
+            raise InputError(Diagnostic("a target's folder needs a target.toml", Location(str(folder))))
+        is_path = os.path.dirname(name) or os.path.exists(name)
+        advice = "; there is no such folder" if is_path else suggest(str(name), target_names())
+        raise InputError(f"unknown target '{name}'{advice}")
+    # These import the compiler, which must be able to find the back ends first.
+    description = import_module(f"{__name__}.description").Description(folder)
+    if description.has_only_builtins:
+        target = import_module(f"{__name__}.tflite.described").described_target(description)
+    else:
+        target = import_module(f"{__name__}.mlir.target").MlirTarget(description)
     return target

@@ -30,7 +30,7 @@ def add_rule_flags(parser: ArgumentParser) -> None:
         default=[],
         type=Path,
         metavar="FILE",
-        help="rules of your own, which win over the built-in ones; may be repeated",
+        help="rules and ops of your own, which win over the built-in ones; a file or a folder, repeatable",
     )
     parser.add_argument(
         "--fast-math", action="store_true", help="drop the guards for zeros, infinities and NaN"
@@ -57,8 +57,9 @@ def add_pass_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--stats", action="store_true", help="say how often each rule fired, on stderr")
 
 
-def own_rules(arguments: Namespace) -> Rules:
-    rules = load_rules(*arguments.patterns)
+def own_rules(arguments: Namespace, target: Target | None = None) -> Rules:
+    """The rules of `--patterns`, which may use the ops that the target's folder declares."""
+    rules = load_rules(*arguments.patterns, (target or Target()).own_rules.declarations)
     for warning in rules.warnings:
         print(warning, file=sys.stderr)
     return rules
@@ -85,10 +86,11 @@ def pass_options(arguments: Namespace) -> Iterator[Options]:
         if arguments.print_ir_after_all:
             print(f"// -----// IR Dump After {name} //----- //\n{print_mlir(module)}", file=sys.stderr)
 
+    target = target_named(arguments.target) if target_names() else Target()
     yield Options(
-        own_rules(arguments),
+        own_rules(arguments, target),
         arguments.fast_math,
-        target_named(arguments.target) if target_names() else Target(),
+        target,
         on_fire if arguments.trace or arguments.stats else None,
         after_pass,
     )

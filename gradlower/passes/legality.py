@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
@@ -14,22 +14,38 @@ from gradlower.dialects.operation import TableOp, op_name
 from gradlower.errors import Diagnostic, LoweringError, note
 from gradlower.passes.compilation import Compilation
 from gradlower.passes.rewriting import fallback_rules
+from gradlower.passes.target import Target
+from gradlower.rules.adoption import adopted, how_to_declare
 from gradlower.rules.driver import reasons
 from gradlower.rules.matcher import Matcher
 
+_GUARDS = ("tf.Equal", "tf.SelectV2", "tf.CheckNumerics")
 
-def check_legality(compilation: Compilation, is_exempt: Callable[[TableOp], bool] = lambda op: False) -> None:
-    """Fails on each op that the target cannot run, and says why no rule replaced it."""
-    if faults := [x for function in compilation.functions for x in _faults(compilation, function, is_exempt)]:
-        raise LoweringError(*faults)
+
+def check_legality(
+    compilation: Compilation, is_exempt: Callable[[TableOp], bool] = lambda op: False, each_op: bool = False
+) -> None:
+    """Fails on each op that the target cannot run, and says why no rule replaced it.
+
+    An op of the source gets one error, or with `each_op` one for each kind of illegal op that it became.
+    """
+    with adopted(compilation.module, compilation.options.rules + compilation.target.own_rules):
+        found = [x for function in compilation.functions for x in _faults(compilation, function, is_exempt)]
+    faults: dict[Hashable, Diagnostic] = {}
+    for op, fault in found:
+        faults.setdefault(
+            (fault.location, op_name(op)) if each_op else (fault.location or op, op.parent), fault
+        )
+    if faults:
+        raise LoweringError(*faults.values())
 
 
 def _faults(
     compilation: Compilation, function: FuncOp, is_exempt: Callable[[TableOp], bool]
-) -> Iterator[Diagnostic]:
-    """One error for each op of the source that is a cause, however many illegal ops it was lowered to."""
+) -> Iterator[tuple[Operation, Diagnostic]]:
+    """The illegal ops that are a cause, and no consequence of another."""
     facts, needs_sizes = compilation.facts_of(function), compilation.target.static_shapes
-    reported, shapeless = set(), set[SSAValue]()  # The values whose shapes an illegal op leaves unknown.
+    shapeless = set[SSAValue]()  # The values whose shapes an illegal op leaves unknown.
     # A rule that is asked for its reason must see only the values before its op, as it did in the driver.
     facts.start_over()
     facts.passed(function.args)
@@ -44,9 +60,8 @@ def _faults(
                 x for x in op.results if facts[x].shape is None or (needs_sizes and not facts[x].is_static)
             )
         facts.passed(op.results)
-        if fault and (place := fault.location or op) not in reported:
-            reported.add(place)
-            yield fault
+        if fault:
+            yield op, fault
 
 
 def _is_bridge(op: Operation, facts: Facts) -> bool:
@@ -61,10 +76,11 @@ def _is_bridge(op: Operation, facts: Facts) -> bool:
 def _fault(op: Operation, compilation: Compilation, facts: Facts) -> Diagnostic | None:
     target = compilation.target
     if not isinstance(op, TableOp):
-        advice = note(
-            "gradlower does not know this op; express it with the ops in docs/ops.md before exporting"
+        if (reason := target.why_unknown_illegal(op, facts)) is None:
+            return None
+        return at_op(
+            op, f"cannot lower '{op_name(op)}' for {target.name}", [note(reason), how_to_declare(op)]
         )
-        return at_op(op, f"cannot lower '{op_name(op)}' for {target.name}", [advice])
     if (reason := target.why_illegal(op, facts)) is None:
         return None
     if not op.row.is_tf:
@@ -74,18 +90,31 @@ def _fault(op: Operation, compilation: Compilation, facts: Facts) -> Diagnostic 
         advice = note("no rule splits this complex value; work with its real and imaginary parts instead")
         return at_op(op, f"cannot lower '{op.name}' for {target.name}", [advice])
     advice = note("change the model to avoid this case, or give a rule for it with --patterns")
-    return at_op(
-        op, f"cannot lower '{op.name}' for {target.name}", [*_why_declined(op, compilation, facts), advice]
-    )
+    notes = _why_declined(op, compilation, facts)
+    if _is_from(target, reason):
+        notes = [note(reason), *(notes or [note(f"no rule rewrites '{op.name}'")])]
+        if op.name in _GUARDS and not compilation.options.fast_math:
+            notes.append(note("if this op guards against zeros, infinities or NaN, --fast-math drops it"))
+    return at_op(op, f"cannot lower '{op.name}' for {target.name}", [*notes, advice])
+
+
+def _is_from(target: Target, reason: str) -> bool:
+    """Whether a reason is about what this very target has."""
+    return bool(re.match(rf"(on )?{re.escape(target.name)}\b", reason))
 
 
 def _why_declined(op: TableOp, compilation: Compilation, facts: Facts) -> list[Diagnostic]:
     """The target's own reasons come first, and bare guards last. A mismatch is the last resort."""
     target, settings = compilation.target, compilation.settings
-    rules = compilation.options.own_rules + target.conversions + fallback_rules()
+    rules = compilation.options.own_rules + target.own_rules.where(lambda x: not x.is_pair)
+    rules += target.conversions + fallback_rules()
     matching = rules.where(
-        lambda rule: rule.pattern.row is op.row and bool(list(Matcher(facts).matches(rule.pattern, op, {})))
+        lambda rule: (
+            rule.pattern.row.name == op.name and bool(list(Matcher(facts).matches(rule.pattern, op, {})))
+        )
     )
     notes = reasons(op, matching, settings, facts) or reasons(op, rules, settings, facts)
-    of_target = re.compile(rf"declined: (on )?{re.escape(target.name)}\b")
-    return sorted(notes, key=lambda x: (not of_target.search(x.message), "it needs `" in x.message))
+    return sorted(
+        notes,
+        key=lambda x: (not _is_from(target, x.message.partition("declined: ")[2]), "it needs `" in x.message),
+    )

@@ -13,13 +13,13 @@ from gradlower.rules.library import raising_rules
 
 def raise_to_tf(compilation: Compilation) -> None:
     """Turns builtins into `tf` ops. Quantised ones, and those that no rule explains, stay."""
-    if target_ops(compilation.module) or (compilation.options.rules + compilation.target.tuning).ops:
+    if target_ops(compilation.module) or (compilation.options.rules + compilation.target.own_rules).ops:
         raise_ops(compilation.module, compilation.options)
 
 
 def raise_ops(module: ModuleOp, options: Options) -> None:
     own = options.rules.where(lambda rule: not rule.pattern.row.is_tf)
-    own += options.target.tuning.where(lambda rule: False)  # For the ops that its files declare.
+    own += options.target.own_rules.declarations
     stage = Stage(own + raising_rules(), refines_signature=True)
     for function in functions_of(module).values():
         rewrite(function, stage, options.settings)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
@@ -68,7 +70,10 @@ def fallback_rules() -> Rules:
 
 def lower_until_legal(compilation: Compilation) -> None:
     """Simplifies, tunes for the target, and lowers each op that the target cannot run."""
-    rewrite_all(compilation, lowering_stage(compilation))
+    stage = lowering_stage(compilation)
+    if any(compilation.target.own_rules):  # A rule may fuse ops that are illegal each by itself.
+        rewrite_all(compilation, replace(stage, fallback=Rules()))
+    rewrite_all(compilation, stage)
 
 
 def lowering_stage(compilation: Compilation) -> Stage:

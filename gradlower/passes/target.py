@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from types import MappingProxyType
 
+from xdsl.ir import Operation
+
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.operation import TableOp
 from gradlower.rules.library import Rules
@@ -20,6 +22,7 @@ class Target:
     static_shapes = False  # Whether an op is illegal where a size is unknown.
     # What the user is told if the rule of that name fires.
     notices: Mapping[str, str] = MappingProxyType({})
+    own_rules = Rules()  # Those in the folder of a user's target. `tuning` and `conversions` include them.
 
     @property
     def tuning(self) -> Rules:
@@ -34,3 +37,7 @@ class Target:
     def why_illegal(self, op: TableOp, facts: Facts) -> str | None:
         """Why the target cannot run an op as it stands, or None if it can. A way out may follow a "; "."""
         return None
+
+    def why_unknown_illegal(self, op: Operation, facts: Facts) -> str | None:
+        """The same for an op that has no row, which a target can only take as the program has it."""
+        return "gradlower does not know this op"

@@ -118,6 +118,11 @@ class Rules:
 
         return Rules([(file, both(wanted)) for file, wanted in self._parts])
 
+    @property
+    def declarations(self) -> Rules:
+        """The files' ops, without their rewrite rules."""
+        return self.where(lambda rule: False)
+
     def may_match(self, row: Row) -> bool:
         """Whether `for_op` might find a rule. Unlike that, this parses nothing."""
         if row not in self._may_match:

@@ -1,0 +1,120 @@
+"""A user's target that gets MLIR text, with only the ops that its folder lists."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+
+from gradlower.analysis.facts import Facts
+from gradlower.backends.backend import Backend, Runner
+from gradlower.backends.description import BUILTINS, Description
+from gradlower.backends.tflite.limits import Limits
+from gradlower.dialects.dtypes import Array
+from gradlower.dialects.operation import TableOp, in_family, op_name
+from gradlower.errors import Diagnostic, InputError
+from gradlower.interpreter import Interpreter
+from gradlower.passes.compilation import Compilation, Pass
+from gradlower.passes.legality import check_legality
+from gradlower.passes.rewriting import lowering_stage, rewrite_all
+from gradlower.rules.library import Rules, builtin_rules, conversion_rules
+
+
+class MlirTarget(Backend):
+    suffixes = (".mlir",)
+
+    def __init__(self, description: Description) -> None:
+        for key in sorted(description.places.keys() & {"runtime", "arena"}):
+            message = f"'{key}' is for a target that lists only builtins; this one gets MLIR text"
+            raise InputError(Diagnostic(message, description.places[key]))
+        self.name, self.static_shapes = description.name, description.static_shapes
+        self.notices, self.own_rules, self._ops = description.notices, description.rules, description.ops
+        self._has_builtins = any(name.partition(".")[0] == BUILTINS for name in self._ops)
+        check = Pass("check-legality", partial(check_legality, each_op=True))
+        self.passes_after = {"lower-until-legal": (Pass("convert-to-listed", _convert), check)}
+
+    @property
+    def tuning(self) -> Rules:
+        return self.own_rules.where(lambda rule: not rule.is_pair)
+
+    @property
+    def conversions(self) -> Rules:
+        pairs = self.own_rules.where(lambda rule: rule.is_pair and not rule.is_reversed)
+        return pairs + conversion_rules() if self._has_builtins else pairs
+
+    def why_illegal(self, op: Operation, facts: Facts) -> str | None:
+        name = op_name(op)
+        if (entry := self._ops.get(name)) is None:
+            is_operand = self._has_builtins and in_family(op, "literal") and op.row.dialect == BUILTINS
+            return None if is_operand else f"{self.name} has no '{name}'"
+        reason = self._why_exceeded(op, _limits(op, entry), facts)
+        return reason and f"on {self.name}, '{name}' {reason}"
+
+    why_unknown_illegal = why_illegal
+
+    def _why_exceeded(self, op: Any, limits: Limits, facts: Facts) -> str | None:
+        for tensor in (x for x in facts.of([*op.operands, *op.results]) if x.dtype.is_numeric):
+            if self.static_shapes and not tensor.is_static:
+                return f"needs known shapes, not {tensor}; fix the sizes, as --batch-size does"
+            if limits.rank is not None and tensor.shape is None:
+                return f"takes ranks up to {limits.rank}, and that of {tensor} is not known"
+        return limits.why_exceeded(op, facts)
+
+    @property
+    def generator(self) -> Rules:
+        return self.own_rules.where(
+            lambda rule: not rule.pattern.row.families.isdisjoint(("random", "stream"))
+        )
+
+    def files(self, compilation: Compilation, stem: str) -> Sequence[bytes]:
+        """None of its own: the commands print the final IR, as they can for any target."""
+        return ()
+
+    def runners(self, compilation: Compilation) -> Mapping[str, Runner]:
+        return {f"as compiled for {self.name}": _Interpreted(compilation)}
+
+
+def _limits(op: Operation, entry: Mapping[str, Any]) -> Limits:
+    """`types` is about the first operand that holds data, or about the results of an op that has none."""
+    specs = op.row.operand_specs(len(op.operands)) if isinstance(op, TableOp) else ()
+    data = next((at for at, spec in enumerate(specs) if spec.element in ("T", "U")), None)
+    is_source = not op.operands or (specs and all(x.element in ("int", "resource") for x in specs))
+    if is_source and "types" in entry and "data" not in entry:
+        return Limits(**{"results": entry["types"], **entry, "types": None})
+    return Limits(**{"data": data or 0, **entry})
+
+
+def _convert(compilation: Compilation) -> None:
+    """Applies the pairs, and the conversions to builtins, to the ops that the target does not list."""
+    stage = lowering_stage(compilation)
+    rewrite_all(
+        compilation,
+        replace(
+            stage,
+            rules=compilation.target.tuning.declarations,
+            fallback=stage.conversions,
+            conversions=Rules(),
+        ),
+    )
+
+
+class _Interpreted:
+    """The compiled program on the interpreter, with a user's rule only where an op has no other meaning."""
+
+    def __init__(self, compilation: Compilation) -> None:
+        options, meanings = compilation.options, builtin_rules("lower")
+        rules = (options.rules + compilation.target.own_rules).where(
+            lambda x: not meanings.for_op(x.pattern.row)
+        )
+        self._interpreter = Interpreter(compilation.module.clone(), rules, options.fast_math)
+
+    def call(self, entry: FuncOp, inputs: Sequence[Array]) -> list[Array]:
+        return self._interpreter.call(entry.sym_name.data, inputs)
+
+    @property
+    def variables(self) -> Mapping[str, Array]:
+        return self._interpreter.variables
