@@ -14,7 +14,7 @@ PACKAGE = Path(gradlower.__file__).parent
 LAYERS = [
     {"cli", "__init__", "universe"},
     {"api"},
-    {"checker"},
+    {"checker", "training"},
     {"frontends", "autodiff"},
     {"backends"},
     {"passes"},

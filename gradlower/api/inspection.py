@@ -18,7 +18,7 @@ from gradlower.dialects.operation import TableOp, in_family, op_name
 from gradlower.dialects.sizes import Size
 from gradlower.dialects.state import SCRATCH
 from gradlower.dialects.tensor import Tensor
-from gradlower.errors import Diagnostic, LoweringError
+from gradlower.errors import Diagnostic, GradlowerError, LoweringError
 from gradlower.frontends.loading import Loaded
 from gradlower.passes.compilation import Options
 from gradlower.passes.state.weights_io import without_file_signatures
@@ -51,12 +51,32 @@ def inspect(loaded: Loaded, target: Backend, signature: str | None, options: Opt
         "target": target.name,
         "signatures": list(map(_signature, entries)),
         "variables": list({variable["name"]: variable for variable in _variables(ops)}.values()),
+        "layers": _layers(loaded.tflite, signature) if loaded.tflite and len(entries) == 1 else [],
         "op_count": len(ops),
         "unsupported_ops": [_verdict(*item, [*file_faults, *faults]) for item in sorted(obstacles.items())],
         "needs_weights_io": bool(file_faults),
         "compiles": not faults,
         "errors": list(map(str, faults)),
     }
+
+
+def _layers(content: bytes, signature: str | None) -> list[dict[str, Any]]:
+    """Those that `trainable` can choose."""
+    from gradlower.training.source import Source, read_model  # It loads LiteRT's schema.
+
+    try:
+        layers = Source.of(read_model(content, "inspect")[0], signature).layers
+    except GradlowerError:  # Its variables have no values. The rest of the report says why.
+        return []
+    return [
+        {
+            "name": layer.name,
+            "kind": layer.kind,
+            "size": sum(weight.stored.size for weight in layer.weights),
+            "weights": [{"name": x.name, "shape": list(x.value.shape)} for x in layer.weights],
+        }
+        for layer in layers
+    ]
 
 
 def _faults(attempt: Callable[[], object]) -> Sequence[Diagnostic]:

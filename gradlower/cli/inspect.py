@@ -1,4 +1,4 @@
-"""Shows a program's signatures and variables, the ops that keep it from a target, and which can be lowered.
+"""Shows a program's signatures, variables and layers, and the ops that keep it from a target.
 
 example:
   gradlower inspect model.tflite --json
@@ -43,6 +43,12 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         values = sum(math.prod(shape) for shape in shapes if shape is not None and None not in shape)
         yield f"{plural(len(variables), 'variable')} with {plural(values, 'value')}"
         yield from (f"  {_described(variable)}" for variable in variables)
+    if layers := report["layers"]:
+        yield f"{plural(len(layers), 'layer')} with {plural(sum(x['size'] for x in layers), 'weight')}"
+        width = max(len(layer["name"]) for layer in layers)
+        for layer in layers:
+            parts = " + ".join(str(weight["shape"]) for weight in layer["weights"])
+            yield f"  {layer['name']:{width}}  {layer['kind']:11} {layer['size']:9}  {parts}"
     unsupported = report["unsupported_ops"]
     count = sum(op["count"] for op in unsupported)
     yield f"{plural(report['op_count'], 'op')}, of which {report['target']} lacks {count or 'none'}"

@@ -368,8 +368,9 @@ def test_damaged_file_compiles_or_is_refused(make, damaged):
     assert 0 < refused < 80
 
 
-def test_a_quantised_op_on_micro_is_named():
-    with pytest.raises(gradlower.LoweringError) as raised:
-        gradlower.compile(quantised().bytes(), target="micro")
-    assert all("it is quantised" in fault.message for fault in raised.value.diagnostics)
+def test_an_op_that_only_litert_understands_is_named_on_micro():
+    with pytest.raises(
+        gradlower.LoweringError, match=r"cannot lower 'tfl\.\w+' for micro: it takes sparse"
+    ) as raised:
+        gradlower.compile(exotic().bytes(), target="micro")
     assert "stored" not in str(raised.value)

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from gradlower.analysis.facts import Facts
-from gradlower.dialects.dtypes import ABSENT
+from gradlower.dialects.dtypes import ABSENT, I8, I16, U8
 from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import product
+from gradlower.dialects.tensor import Tensor
+
+_LEVELS = {"INT8": I8, "UINT8": U8, "INT16": I16}
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,11 @@ class Limits:
     step: int | None = None  # The largest stride or dilation.
 
     def why_exceeded(self, op: TableOp, facts: Facts) -> str | None:
-        operands = [facts[operand] for operand in op.operands]
-        results = [facts[result] for result in op.results]
+        operands, results = (list(map(_as_levels, facts.of(side))) for side in (op.operands, op.results))
         data = operands[self.data : self.data + 1]
-        indices = [x for i, x in enumerate(operands) if x.dtype.kind == "int" and i != self.data]
+        indices = [
+            facts[x] for i, x in enumerate(op.operands) if facts[x].dtype.kind == "int" and i != self.data
+        ]
         for role, allowed, tensors in (
             ("", self.types, data),
             (" indices", self.indices, indices),
@@ -58,6 +62,12 @@ class Limits:
         return None
 
 
+def _as_levels(tensor: Tensor) -> Tensor:
+    """A quantised tensor counts as one of integers."""
+    element = getattr(tensor.dtype.attribute, "element", None)
+    return Tensor(_LEVELS[element.data], tensor.shape) if element and element.data in _LEVELS else tensor
+
+
 def why_not_static(op: TableOp, facts: Facts) -> str | None:
     """Why a runtime without dynamic tensors cannot allocate the op's results, or None if it can."""
     # Micro takes an empty result for a dynamic one, unless it is that of a reshape.
@@ -65,7 +75,7 @@ def why_not_static(op: TableOp, facts: Facts) -> str | None:
         return "cannot give an empty result"
     # A new op that runs functions has no shapes until it takes those of the op that it replaces.
     results = (facts[x] for x in op.results if facts[x].shape is not None or not callees(op))
-    unknown = (x for x in results if x.dtype.is_numeric and not x.is_static)
+    unknown = (x for x in results if (x.dtype.is_numeric or "quant" in x.dtype.name) and not x.is_static)
     return next((f"needs a result of known shape, not {x}" for x in unknown), None)
 
 

@@ -8,11 +8,12 @@ from gradlower.backends.tflite.passes.partial_unrolling import unroll_partially
 from gradlower.backends.tflite.passes.shape_guards import guard_input_shapes
 from gradlower.backends.tflite.passes.storage import store_statically
 from gradlower.backends.tflite.passes.traps import avoid_litert_traps
-from gradlower.backends.tflite.targets import TfliteTarget
+from gradlower.backends.tflite.targets import INFER_QUANTISED_SHAPES, TfliteTarget
 from gradlower.passes.compilation import Pass
 from gradlower.passes.scheduling import order_for_memory
 
 PASSES_AFTER = {
+    "raise-to-tf": (INFER_QUANTISED_SHAPES,),
     "drop-file-signatures": (
         Pass("check-input-ranks", check_ranks),
         Pass("pin-label-reshapes", pin_label_reshapes),

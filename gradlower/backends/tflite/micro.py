@@ -17,7 +17,7 @@ from gradlower.backends.tflite.passes.interface import check_allocatable
 from gradlower.backends.tflite.passes.narrowing import narrow_integers
 from gradlower.backends.tflite.passes.rereading import reread_variables
 from gradlower.backends.tflite.passes.storage import store_statically
-from gradlower.backends.tflite.targets import TfliteTarget
+from gradlower.backends.tflite.targets import INFER_QUANTISED_SHAPES, TfliteTarget, quantised_pass
 from gradlower.dialects.functions import reachable
 from gradlower.passes.compilation import Compilation, Pass
 from gradlower.passes.legality import check_legality
@@ -25,6 +25,10 @@ from gradlower.passes.scheduling import order_for_memory
 from gradlower.rules.library import Rules
 
 PASSES_AFTER = {
+    "raise-to-tf": (
+        INFER_QUANTISED_SHAPES,
+        quantised_pass("dequantize-illegal-ops", "Computes in float the quantised ops that have no kernel."),
+    ),
     "drop-file-signatures": (Pass("check-inputs-allocatable", check_allocatable),),
     "lower-state": (
         Pass("store-statically", store_statically),

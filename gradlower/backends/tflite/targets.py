@@ -5,6 +5,7 @@ from __future__ import annotations
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from importlib import import_module
 from importlib.resources import files
 from typing import Any
 
@@ -14,13 +15,30 @@ from gradlower.analysis.facts import Facts
 from gradlower.backends.backend import Backend, Reference, Runner
 from gradlower.backends.tflite.limits import Limits, by_name, why_not_static
 from gradlower.backends.tflite.passes.legalizing import legalize_tfl
+from gradlower.dialects.dtypes import ABSENT, F32
 from gradlower.dialects.locations import location_of
 from gradlower.dialects.operation import TableOp
-from gradlower.dialects.verbatim import keep_verbatim
+from gradlower.dialects.verbatim import is_verbatim, keep_verbatim
 from gradlower.errors import Location, LoweringError
 from gradlower.passes.compilation import Compilation, Options, Pass
 from gradlower.passes.raising import raise_to_tf, target_ops
 from gradlower.rules.library import Rules, builtin_rules, conversion_rules
+
+
+def quantised_pass(name: str, summary: str) -> Pass:
+    """A pass of passes/quantised.py. That loads LiteRT's schema, so it waits for a module that needs it."""
+
+    def run(compilation: Compilation) -> None:
+        if any(map(is_verbatim, target_ops(compilation.module))):
+            getattr(import_module(f"{__package__}.passes.quantised"), name.replace("-", "_"))(compilation)
+
+    run.__doc__ = summary
+    return Pass(name, run)
+
+
+INFER_QUANTISED_SHAPES = quantised_pass(
+    "infer-quantised-shapes", "Carries fixed sizes through quantised ops."
+)
 
 
 class TfliteTarget(Backend):
@@ -44,6 +62,11 @@ class TfliteTarget(Backend):
     def _limits(self) -> dict[str, Limits]:
         return {op: Limits(**entry) for op, entry in by_name(self.description["ops"]).items()}
 
+    @cached_property
+    def _quantised_limits(self) -> dict[str, Limits]:
+        table = by_name(self.description.get("quantised", self.description["ops"]))
+        return {op: Limits(**entry) for op, entry in table.items()}
+
     @property
     def tuning(self) -> Rules:
         return builtin_rules(f"targets/{self.name}")
@@ -55,22 +78,31 @@ class TfliteTarget(Backend):
     def why_illegal(self, op: TableOp, facts: Facts) -> str | None:
         if op.row.is_tf:
             return "it is no builtin"
-        if (limits := self._limits.get(op.name)) is None:
-            reason = None if self.runs_unlisted_ops else f"{self.name} has no '{op.name}'"
-        elif reason := limits.why_exceeded(op, facts) or (
-            why_not_static(op, facts) if self.static_shapes else None
-        ):
-            reason = f"on {self.name}, '{op.name}' {reason}"
-        return reason and (self._why_quantised(op, facts) or reason)
+        if (is_verbatim(op) or op.name == "tfl.stored_tensor") and not self.runs_unlisted_ops:
+            return self._why_not_kept(op, facts)
+        return self._why_exceeded(self._limits, op, facts)
 
-    def _why_quantised(self, op: TableOp, facts: Facts) -> str | None:
-        """Names the op that computes, where the target refuses its stored weights."""
-        user = use.operation if op.name == "tfl.stored_tensor" and (use := op.results[0].first_use) else op
-        if not any("quant" in facts[x].dtype.name for x in (*user.operands, *user.results)):
+    def _why_exceeded(self, table: Mapping[str, Limits], op: TableOp, facts: Facts) -> str | None:
+        if (limits := table.get(op.name)) is None:
+            return None if self.runs_unlisted_ops else f"{self.name} has no '{op.name}'"
+        reason = limits.why_exceeded(op, facts) or (why_not_static(op, facts) if self.static_shapes else None)
+        return reason and f"on {self.name}, '{op.name}' {reason}"
+
+    def _why_not_kept(self, op: TableOp, facts: Facts) -> str | None:
+        """For an op that comes as a source file had it. One that computes gets the error for its weights."""
+        from gradlower.backends.tflite.passes.dequantizing import is_quantised  # It loads LiteRT's schema.
+
+        if op.name == "tfl.stored_tensor":
             return None
+        if is_quantised(op):
+            if facts[op.operands[0]].dtype is F32 and "UINT8" in facts[op.results[0]].dtype.name:
+                return f"{self.name} cannot quantise floats to uint8; convert the model to int8"
+            return self._why_exceeded(self._quantised_limits, op, facts)
+        if all(facts[x].dtype.is_numeric or facts[x].dtype is ABSENT for x in (*op.operands, *op.results)):
+            return self._why_exceeded(self._limits, op, facts)
         return (
-            f"cannot lower '{user.name}' for {self.name}: it is quantised; "
-            "convert the model without quantisation, or use --target litert"
+            f"cannot lower '{op.name}' for {self.name}: it takes sparse tensors, a kernel's state or custom "
+            "quantisation; convert the model without those, or use --target litert"
         )
 
     def compile(self, module: ModuleOp, signature: str | None, options: Options) -> Compilation:

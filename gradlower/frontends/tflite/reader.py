@@ -47,9 +47,10 @@ _OPERAND_COUNTS = {
 _UNLISTED = -1
 
 
-def read_tflite(content: bytes, file: str) -> ModuleOp:
+def read_tflite(content: bytes, file: str, keeps_names: bool = False) -> ModuleOp:
+    """With `keeps_names`, each op has the name of its first result's tensor as an attribute."""
     try:
-        return _ModelReader(content, file).module()
+        return _ModelReader(content, file, keeps_names).module()
     except IllTyped as error:
         raise InputError(Diagnostic(f"cannot read this as a .tflite file: {error}", Location(file))) from None
 
@@ -63,8 +64,8 @@ def _about(subject: str) -> Iterator[None]:
 
 
 class _ModelReader:
-    def __init__(self, content: bytes, file: str) -> None:
-        self.content, self.file = content, file
+    def __init__(self, content: bytes, file: str, keeps_names: bool) -> None:
+        self.content, self.file, self.keeps_names = content, file, keeps_names
         self.model = unpack_model(content)
         self._subgraphs = self.model.subgraphs or []
         if not self._subgraphs:
@@ -202,7 +203,12 @@ class _SubgraphReader:
         if index not in self._values:
             with _about(f"uses tensor {index}, which"):
                 self._values[index] = self._add(*self._constant(self._tensor(index)), location)
+            self._keep_name(index)
         return self._values[index]
+
+    def _keep_name(self, index: int) -> None:
+        if self._model.keeps_names and isinstance(op := self._values[index].owner, Operation):
+            op.attributes[records.TENSOR_NAME] = StringAttr(text_of(self._tensors[index].name))
 
     def _operand(self, index: int, location: NameLoc) -> SSAValue:
         if index == -1:
@@ -258,6 +264,8 @@ class _SubgraphReader:
             op.attributes.update(self._remarks(code, operator))
         self._block.add_op(op)
         self._values.update(zip(outputs, op.results, strict=True))
+        for index in outputs[:1]:
+            self._keep_name(index)
 
     def _custom_options(self, operator: Any) -> bytes:
         place = operator.largeCustomOptionsOffset, operator.largeCustomOptionsSize

@@ -1,0 +1,48 @@
+"""A layer's name, from the names that a converter gave its tensors."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from gradlower.dialects.state import distinct
+
+# TensorFlow ends a tensor's path with the op that made it. A fused op lists several paths.
+_OWN_OPS = {
+    "dense": "MatMul|Tensordot|einsum",
+    "convolution": "Conv[23]D|conv(olution|[123]d)",
+    "depthwise": "depthwise",
+    "transposed": r"conv([123]d)?_transpose|Conv[23]DBackpropInput",
+    "embedding": "Gather|embedding_lookup",
+    "scale": "mul|truediv|add|Relu",
+    "bias": "add|BiasAdd|sub",
+}
+# litert-torch gives the path of modules, each as its class and then its attribute.
+_TORCH_MODULE = re.compile(r"[\w.<>]*\.[A-Za-z0-9]+(?:_(.+))?")
+
+
+def scope_of(kind: str, tensor_names: Iterable[str]) -> tuple[str, ...]:
+    """The path of the layer that made these tensors, from the model down. It is empty if they do not say."""
+    paths = [path.split("/") for names in tensor_names for path in names.split(";")]
+    own_op = re.compile(rf"({_OWN_OPS[kind]})(V\d)?(_?\d+)?", re.IGNORECASE)
+    for path in paths:
+        modules = [_TORCH_MODULE.fullmatch(part) for part in path]
+        if len(path) > 1 and all(modules):
+            return "", *(part for x in modules[1:] if x and x[1] for part in x[1].split("."))
+        # The last such part is the op, but for the parts of a Tensordot, an einsum or a 1-D convolution.
+        if found := [at for at, part in enumerate(path) if at and own_op.fullmatch(part)]:
+            at = found[-1]
+            is_part = at > 1 and re.fullmatch("Tensordot|einsum", path[at - 1])
+            return tuple(path[: at - bool(is_part)])
+    return ()
+
+
+def layer_names(kinds: Sequence[str], scopes: Sequence[tuple[str, ...]]) -> list[str]:
+    """Distinct names without the model's own. A layer that has no scope is named after its kind."""
+    roots = Counter(scope[0] for scope in scopes if len(scope) > 1)
+    names = []
+    for kind, scope in zip(kinds, scopes, strict=True):
+        path = scope[1:] if len(roots) == 1 and scope[:1] == tuple(roots) else scope
+        names.append("/".join([*path, kind] if kind in ("scale", "bias") or not path else path))
+    return distinct(names)

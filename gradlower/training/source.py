@@ -1,0 +1,55 @@
+"""An inference file, read for its layers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from gradlower.dialects.functions import entry_point
+from gradlower.errors import Diagnostic, InputError, Location, read_bytes
+from gradlower.frontends.programs import is_tflite
+from gradlower.frontends.tflite.reader import read_tflite
+from gradlower.passes.verify import verify
+from gradlower.training.constants import fix_variables
+from gradlower.training.layers import Layer, layers_among
+
+
+def read_model(model: object, command: str) -> tuple[ModuleOp, bytes]:
+    """The module, with the names of its tensors, and the file's bytes."""
+    if not isinstance(model, str | PathLike | bytes):
+        raise InputError(f"{command} takes a .tflite file's path or bytes, not {type(model).__name__}")
+    content, name = (model, "<bytes>") if isinstance(model, bytes) else (read_bytes(model), str(model))
+    if not is_tflite(content, name):
+        message = f"{command} takes a .tflite file; for any other source, use `gradlower compile`"
+        raise InputError(Diagnostic(message, Location(name)))
+    verify(module := read_tflite(content, name, keeps_names=True))
+    return module, content
+
+
+@dataclass
+class Source:
+    module: ModuleOp
+    entry: FuncOp
+    layers: list[Layer]
+
+    @staticmethod
+    def of(module: ModuleOp, signature: str | None) -> Source:
+        """Changes `module`: weights that an export left in variables become constants."""
+        entry = entry_point(module, signature)
+        fix_variables(module, entry, {})
+        return Source(module, entry, layers_among(list(entry.body.ops)))
+
+
+def ops_behind(values: Iterable[SSAValue]) -> set[Operation]:
+    """The ops on whose results these values depend."""
+    found, pending = set[Operation](), list(values)
+    while pending:
+        if isinstance(op := pending.pop().owner, Operation) and op not in found:
+            found.add(op)
+            pending += op.operands if op.name != "tfl.shape" else ()
+    return found
