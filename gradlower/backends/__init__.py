@@ -10,7 +10,7 @@ import os
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from gradlower.errors import Diagnostic, InputError, Location, suggest
 from gradlower.registry import provided
@@ -30,8 +30,7 @@ def target_named(name: str | PathLike[str]) -> Backend:
     if not isinstance(name, str | PathLike):
         raise InputError(f"a target is a name or a folder, not {type(name).__name__}")
     if name in target_names():
-        target: Backend = import_module(provided("TARGETS")[str(name)]).TARGET
-        return target
+        return cast("Backend", import_module(provided("TARGETS")[str(name)]).TARGET)
     folder = Path(name).parent if Path(name).name == "target.toml" else Path(name)
     if not os.path.isfile(folder / "target.toml"):
         if os.path.isdir(folder):
@@ -39,10 +38,8 @@ def target_named(name: str | PathLike[str]) -> Backend:
         is_path = os.path.dirname(name) or os.path.exists(name)
         advice = "; there is no such folder" if is_path else suggest(str(name), target_names())
         raise InputError(f"unknown target '{name}'{advice}")
-    # These import the compiler, which must be able to find the back ends first.
+    # Imported by name, because they need the compiler, which needs this package to find its dialects.
     description = import_module(f"{__name__}.description").Description(folder)
     if description.has_only_builtins:
-        target = import_module(f"{__name__}.tflite.described").described_target(description)
-    else:
-        target = import_module(f"{__name__}.mlir.target").MlirTarget(description)
-    return target
+        return cast("Backend", import_module(f"{__name__}.tflite.described").described_target(description))
+    return cast("Backend", import_module(f"{__name__}.mlir.target").MlirTarget(description))

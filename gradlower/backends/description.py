@@ -72,7 +72,9 @@ class Description:
         dialect = name.partition(".")[0]
         rows = {**rows_of(dialect), **self.rules.ops}
         # An op of any other dialect passes through as the program has it.
-        is_closed = dialect in DIALECTS or any(x.formula and x.dialect == dialect for x in rows.values())
+        is_closed = dialect in DIALECTS or any(
+            x.formula and x.dialect == dialect for x in self.rules.ops.values()
+        )
         if name not in rows and (is_closed or "." not in word):
             if "." in word:
                 advice = (

@@ -26,6 +26,7 @@ from gradlower.checker.instances import Draft, Instance, isolated
 from gradlower.checker.report import Refuted, Status, Verdict
 from gradlower.checker.seeds import Seeds, builtin_examples
 from gradlower.checker.values import NOT_FINITE, extreme_input_sets, input_sets, kinks_of, smooth_input_sets
+from gradlower.dialects import rows_of
 from gradlower.dialects.table import Row
 from gradlower.errors import GradlowerError, RuleError
 from gradlower.rules.adoption import adopt
@@ -68,7 +69,8 @@ class Checker:
         self._own = own
         self.effort = QUICK if own is None else THOROUGH
         subjects = builtin_rules() if own is None else own
-        formulas = [row.formula().rules[0] for row in subjects.ops.values() if row.formula]
+        rows = rows_of("tf") if own is None else own.ops
+        formulas = [row.formula().rules[0] for row in rows.values() if row.formula]
         self.subjects: list[AnyRule] = [*formulas, *subjects, *subjects.gradients()]
         self._family_sizes = Counter(rule.span for rule in self.subjects)
         # A user's rule defines an op only where no built-in one does.

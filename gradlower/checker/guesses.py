@@ -5,21 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from gradlower.dialects.attributes import Kind
+from gradlower.dialects.dtypes import DTYPES
 from gradlower.dialects.sizes import IllTyped
-from gradlower.dialects.table import Row
+from gradlower.dialects.table import Row, rounded
 from gradlower.samples.draw import Draw, Sample
 
-_GUESSES = 60
+_GUESSES = 4  # The search that asks for a sample tries again by itself.
 
 
 def guessed_sample(row: Row, draw: Draw) -> Sample:
-    """Raises IllTyped if no guess fits. The first ones are the likeliest: floats, all of one shape."""
+    """Raises IllTyped if no guess fits. The first is the likeliest: floats, all of one shape."""
     fault = IllTyped()
     for attempt in range(_GUESSES):
-        count = sum(draw.integer(1, 3) if spec.repeats else 1 for spec in row.operands)
+        specs = [spec for spec in row.operands for _ in range(draw.integer(1, 3) if spec.repeats else 1)]
         shape = draw.shape() if draw.flag() else [draw.integer(2, 3)] * draw.integer(1, 4)
-        is_wild = attempt > 2
-        operands = [_operand(draw, shape, is_wild and draw.flag()) for _ in range(count)]
+        operands = [_operand(draw, shape, spec.element, attempt > 0 and draw.flag()) for spec in specs]
         steps = {name: draw.pick(0, 0, 1, -1, 2) for name, x in row.attributes.items() if x.kind is Kind.INT}
         sample = Sample(*operands, **{name: row.attributes[name].default + x for name, x in steps.items()})
         try:
@@ -30,15 +30,14 @@ def guessed_sample(row: Row, draw: Draw) -> Sample:
     raise IllTyped(f"no guess at its operands fits: '{row.name}' {fault}")
 
 
-def _operand(draw: Draw, shape: list[int], is_unusual: bool) -> Any:
-    if not is_unusual:
-        sizes = draw.broadcastable(shape) if draw.integer(0, 3) == 0 else shape
-        return draw.floats(sizes, draw.pick(-2, -2, 0.1))
-    return draw.pick(
-        draw.floats(shape[-1:]),
-        draw.floats(shape[-1:] * 2),
-        draw.floats([]),
-        draw.bools(shape),
-        draw.indices(draw.pick(shape, shape[:1]), min(shape, default=1)),
-        [draw.integer(0, max(len(shape) - 1, 0))],
-    )
+def _operand(draw: Draw, shape: list[int], element: str, is_unusual: bool) -> Any:
+    indices = draw.indices(draw.pick(shape, shape[:1]), min(shape, default=1))
+    axis = draw.integer(0, max(len(shape) - 1, 0))
+    if element == "int":
+        return draw.pick(indices, axis, [axis], draw.shuffled(len(shape)), shape)
+    if is_unusual and element == "any":
+        vector, matrix = (draw.floats(shape[-1:] * rank) for rank in (1, 2))
+        return draw.pick(vector, matrix, draw.floats([]), draw.bools(shape), indices, [axis])
+    sizes = draw.broadcastable(shape) if is_unusual or draw.integer(0, 3) == 0 else shape
+    values = draw.bools(sizes) if element == "bool" else draw.floats(sizes, draw.pick(-2, -2, 0.1))
+    return rounded(values, DTYPES[element]) if element in DTYPES else values

@@ -161,7 +161,7 @@ def _from_sample(row: Row, style: Style, random: Random) -> Instance:
     kind = _ManyAxes if style.has_many_axes else Draw
     draw = kind(random.randrange(_SAMPLE_SEEDS), style.dtype, batch=random.choice((1, 2, 2, 3)))
     with np.errstate(all="ignore"):  # Generators are written for floats.
-        sample = guessed_sample(row, draw) if row.formula else generators()[row.name](draw)
+        sample = generators().get(row.name, partial(guessed_sample, row))(draw)
     if style.dtype.kind == "int" and row.takes == INTEGER and {"unary", "binary"} & row.families:
         # The generators of bit operations pick types of their own.
         typed = (rounded(x, style.dtype) if isinstance(x, np.ndarray) else x for x in sample.operands)

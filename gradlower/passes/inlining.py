@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from gradlower.dialects.equivalents import use_equivalents
 from gradlower.dialects.functions import callees, functions_of, only_block
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import in_family, op_name
+from gradlower.dialects.operation import device_of, in_family, op_name
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, LoweringError, note, plural
@@ -52,6 +52,8 @@ def copy_body(function: FuncOp, arguments: Sequence[SSAValue], before: Operation
     for op in ops:
         copy = op.clone(copies)
         copy.location = op.location
+        if (device := device_of(before)) and not device_of(op):  # A call places the ops that it runs.
+            copy.attributes["device"] = device
         before.parent.insert_op_before(copy, before)
     return [copies[value] for value in returned.operands]
 

@@ -109,21 +109,15 @@ class Builder:
         for operand, element in zip(operands, elements, strict=True):
             if isinstance(operand, SSAValue) and (dtype := self.facts[operand].dtype).is_numeric:
                 dtypes.setdefault(element, dtype)
-        if row.formula or row.native:  # Nothing types these operands, so a literal goes by how it is written.
-            floats = (
-                t.dtype
-                for x in operands
-                if isinstance(x, SSAValue) and (t := self.facts[x]).dtype.kind in INEXACT
-            )
-            dtypes = {
-                "f": next(floats, self.dtype if self.dtype.kind in INEXACT else F32),
-                "b": BOOL,
-                **dtypes,
-            }
-            kinds = ["" if isinstance(x, SSAValue) else np.asarray(x).dtype.kind for x in operands]
+        if row.formula or row.native:
+            tensors = self.facts.of(x for x in operands if isinstance(x, SSAValue))
+            floats = [
+                dtype for dtype in (*(x.dtype for x in tensors), self.dtype, F32) if dtype.kind in INEXACT
+            ]
+            dtypes.setdefault("float", floats[0])
             elements = [
-                kind if kind in ("f", "b") and x != [] else "any"
-                for kind, x in zip(kinds, operands, strict=True)
+                _as_written(x) if element == "any" else element
+                for x, element in zip(operands, elements, strict=True)
             ]
         # In an op that does not type its operands, a list is a shape or some axes.
         return [
@@ -219,6 +213,13 @@ class Builder:
     def _drop(self, op: TableOp) -> None:
         op.drop_all_references()
         self.facts.forget(op)
+
+
+def _as_written(operand: Any) -> str:
+    """The element type for a literal that nothing types: `0.5` and `true` say theirs."""
+    if isinstance(operand, list):
+        return next((kind for kind in map(_as_written, operand) if kind != "any"), "any")
+    return {float: "float", bool: "bool"}.get(type(operand), "any")
 
 
 def _derived_attributes(row: Row, results: Sequence[Tensor]) -> Attributes:

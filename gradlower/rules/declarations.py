@@ -10,16 +10,19 @@ from xdsl.ir import Block, SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.attributes import AttributeSpec
+from gradlower.dialects.dtypes import DTYPES
 from gradlower.dialects.operation import create_op
 from gradlower.dialects.sizes import IllTyped, Unknown
 from gradlower.dialects.table import TF_HINTS, Attributes, Effect, Row, ValueSpec, families_of
 from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tf import formulas
 from gradlower.errors import RuleError
 from gradlower.rules import model
 from gradlower.rules.builder import Builder
 from gradlower.rules.evaluator import Declined, Evaluator, formula_dtype
 from gradlower.rules.helpers.gradients import Derivation
 from gradlower.rules.irdl import with_native_class
+from gradlower.rules.library import builtin_outline
 from gradlower.rules.matcher import Matcher
 from gradlower.rules.mentions import calls_in
 from gradlower.rules.model import GradientRule, Rule, RuleFile
@@ -27,6 +30,15 @@ from gradlower.rules.resolver import CONSTANTS, Node, Resolver
 
 # Passes that run before any op is lowered must see the ops of these families.
 _LOWERED_EARLY = frozenset({"aggregate", "call", "control", "handle", "stream", "variant"})
+_ELEMENTS = ("float", "int", "complex", *(name for name, dtype in DTYPES.items() if dtype.is_numeric))
+
+
+@cache
+def builtin_row(name: str) -> Row:
+    """The full declaration of an op in patterns/, of which the `tf` table has only the head."""
+    outline = builtin_outline(formulas.FILE)
+    (item,) = (x for x in outline.items_of("operation") if x.children[0].children[0] == name)
+    return declared_row(outline.resolver, item)
 
 
 def declared_row(resolver: Resolver, item: Node, native: Any = None) -> Row:
@@ -69,18 +81,21 @@ def _parameters(resolver: Resolver, head: Node) -> tuple[tuple[ValueSpec, ...], 
     operands: list[ValueSpec] = []
     attributes: dict[str, AttributeSpec] = {}
     for node in head.children[1:]:
-        is_run = node.data == "star"
-        named = node.children[0] if is_run else node
-        if named.data not in ("name", "keyword") or (name := str(named.children[0])) in (*CONSTANTS, "_"):
-            raise resolver.span(node).error("a parameter is a name, `*name`, or `name=default`")
+        star, name, _, element = (
+            node.children if node.data == "operand" else (None, node.children[0], None, None)
+        )
+        if name in (*CONSTANTS, "_"):
+            raise resolver.span(name).error(f"'{name}' cannot name a parameter")
         if name in attributes or any(name == spec.name for spec in operands):
-            raise resolver.span(node).error(f"there is already a parameter '{name}'")
-        if is_run and any(spec.repeats for spec in operands):
-            raise resolver.span(node).error("an op can have one `*` run of operands")
-        if named.data == "keyword":
-            attributes[name] = _attribute(resolver, named.children[1])
+            raise resolver.span(name).error(f"there is already a parameter '{name}'")
+        if star and any(spec.repeats for spec in operands):
+            raise resolver.span(name).error("an op can have one `*` run of operands")
+        if element and element not in _ELEMENTS:
+            raise resolver.span(element).error(f"an operand's elements are one of {', '.join(_ELEMENTS)}")
+        if node.data == "keyword":
+            attributes[str(name)] = _attribute(resolver, node.children[1])
         else:
-            operands.append(ValueSpec(name, "any", is_run))
+            operands.append(ValueSpec(str(name), str(element or "any"), bool(star)))
     return tuple(operands), attributes
 
 
@@ -107,10 +122,10 @@ def _definitions(scope: Resolver, item: Node, row: Row) -> RuleFile:
         raise scope.span(body).error("an op needs a result")
     if isinstance(values[0], model.ListOf) and len(values) == 1:
         values = values[0].items
-    formulas = {spec.name: model.Literal(span, Derivation.FROM_LOWERING) for spec in row.operands}
+    deferred = {spec.name: model.Literal(span, Derivation.FROM_LOWERING) for spec in row.operands}
     return RuleFile(
         rules=[Rule(row.name, span, pattern, (), clauses, values, is_formula=True)],
-        gradients=[GradientRule(span, pattern, ("_",), ("_",), (), formulas)],
+        gradients=[GradientRule(span, pattern, ("_",), ("_",), (), deferred)],
     )
 
 

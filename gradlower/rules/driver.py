@@ -21,7 +21,8 @@ from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, InputError, RuleError, note
 from gradlower.rules.adoption import adopted
 from gradlower.rules.builder import Builder, Settings
-from gradlower.rules.firing import Firing, Replacement, try_rule, was_undone
+from gradlower.rules.firing import Replacement, try_rule
+from gradlower.rules.history import Firing, History, is_users, was_lowered, was_undone
 from gradlower.rules.library import Rules, is_simplification
 from gradlower.rules.matcher import operand_sources
 from gradlower.rules.model import Rule
@@ -124,7 +125,7 @@ class Walk:
         self._stage, self._settings, self._facts = stage, settings, facts
         self._equal_ops: dict[Hashable, TableOp] = {}
         self._constants: dict[Hashable, TableOp] = {}
-        self._history: dict[Operation, tuple[Firing, ...]] = {}  # What led to each new op.
+        self._history: dict[Operation, History] = {}  # What led to each new op.
         self._tracked: list[SSAValue] = []
         self._firings = 0
         self.has_fired = False
@@ -196,34 +197,36 @@ class Walk:
             return replacement
         if not has_fallback or any(map(rewriter.fires, stage.conversions.candidates(row, sources))):
             return None
-        return self._first(stage.fallback.candidates(row, sources), op, rewriter)
+        return self._first(stage.fallback.candidates(row, sources), op, rewriter, is_fallback=True)
 
-    def _first(self, rules: Sequence[Rule], op: TableOp, rewriter: CachedRewriter) -> Replacement | None:
+    def _first(
+        self, rules: Sequence[Rule], op: TableOp, rewriter: CachedRewriter, is_fallback: bool = False
+    ) -> Replacement | None:
         history = self._history.get(op, ())
         for rule in rules:
-            if self._stage.simplifies and was_undone(rule, op, history):
+            if history and self._stage.simplifies and was_undone(rule, op.operand_types, history):
                 continue
             if replacement := rewriter.replacement(rule):
                 if not self._is_step_back(op, rule, replacement, history):
-                    self._account(op, rule, replacement)
+                    self._account(
+                        op, Firing(rule, op.operand_types, is_fallback or rule.is_formula), replacement
+                    )
                     return replacement
                 replacement.builder.discard()
         return None
 
-    def _is_step_back(
-        self, op: TableOp, rule: Rule, replacement: Replacement, history: Sequence[Firing]
-    ) -> bool:
+    def _is_step_back(self, op: TableOp, rule: Rule, replacement: Replacement, history: History) -> bool:
         """Whether a rule rebuilds an op that had to be lowered, or simplifies a legal op to illegal ones."""
-        facts, is_illegal = self._facts, self._stage.is_illegal
-        new = replacement.builder.ops
-        if lowered := {x.rule.pattern.row.name for x in history if x.rule.is_formula}:
-            if replacement.becomes and replacement.becomes[0].name in lowered:
-                return True
-            if any(x.name in lowered and is_illegal(x, facts) for x in new):
-                return True
-        return (
-            is_simplification(rule) and not is_illegal(op, facts) and any(is_illegal(x, facts) for x in new)
-        )
+        facts, is_illegal, new = self._facts, self._stage.is_illegal, replacement.builder.ops
+        if not history or not is_users(rule):
+            return (
+                is_simplification(rule)
+                and not is_illegal(op, facts)
+                and any(is_illegal(x, facts) for x in new)
+            )
+        if replacement.becomes:
+            return was_lowered(replacement.becomes[0].name, op.operand_types, history)
+        return any(was_lowered(x.name, x.operand_types, history) and is_illegal(x, facts) for x in new)
 
     def _merged(self, op: TableOp, key: Hashable) -> Replacement | None:
         twin = self._equal_ops.get(key)
@@ -237,8 +240,8 @@ class Walk:
         builder = Builder(self._facts, op.location)
         return Replacement(builder, [builder.constant(tensor) for tensor in results])
 
-    def _account(self, op: TableOp, rule: Rule, replacement: Replacement) -> None:
-        history = (*self._history.pop(op, ()), Firing(rule, op.operand_types))
+    def _account(self, op: TableOp, firing: Firing, replacement: Replacement) -> None:
+        history = (*self._history.pop(op, ()), firing)
         self._firings = self._firings + 1 if len(history) > 1 else 1
         if len(history) > MAX_DEPTH or self._firings > MAX_FIRINGS:
             replacement.builder.discard()
@@ -250,7 +253,7 @@ class Walk:
         self._history.update(dict.fromkeys([op] if replacement.becomes else replacement.builder.ops, history))
         self.has_fired = True
         if self._settings.on_fire:
-            self._settings.on_fire(rule, op)
+            self._settings.on_fire(firing.rule, op)
 
     def _replace(self, op: TableOp, replacement: Replacement) -> Operation | None:
         """Returns the next op to visit: the first new one, if there is any."""

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.locations import at_op, location_of
@@ -28,21 +26,6 @@ class Replacement:
     builder: Builder
     values: list[SSAValue]
     becomes: tuple[Row, Attributes] | None = None  # Then there are no new ops: the root itself changes.
-
-
-class Firing(NamedTuple):
-    """One step in the history of an op."""
-
-    rule: Rule
-    operand_types: Sequence[Attribute]
-
-
-def was_undone(rule: Rule, op: TableOp, history: Sequence[Firing]) -> bool:
-    """Whether a built-in rule has rewritten an op like this one, and a user's rule has brought that back."""
-    for at, earlier in enumerate(history):
-        if earlier.rule is rule and earlier.operand_types == op.operand_types and is_builtin(rule):
-            return any(not is_builtin(x.rule) and not x.rule.is_formula for x in history[at + 1 :])
-    return False
 
 
 def try_rule(

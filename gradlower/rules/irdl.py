@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import AnyAttr, AttrConstraint, IRDLOperation, OptionalDef, VariadicDef
 from xdsl.irdl.constraints import VerificationContext
 from xdsl.irdl.operations import VarIRConstruct, irdl_op_verify_arg_list
-from xdsl.traits import Commutative, NoMemoryEffect
+from xdsl.traits import Commutative, NoMemoryEffect, SameOperandsAndResultType
 from xdsl.utils.exceptions import VerifyException
 
 from gradlower.dialects.attributes import REQUIRED, AttributeSpec, Kind
@@ -157,12 +157,15 @@ def native_results(
     definition, context = row.native.get_irdl_definition(), VerificationContext()
     probes = [create_op(row, operands, attributes, [])]
     try:
+        to_native(probes[0])
         irdl_op_verify_arg_list(probes[0], definition, VarIRConstruct.OPERAND, context)
         known, results = context.attr_variables, [x.constr for _, x in definition.results]
         if not any(x.repeats for x in row.results) and all(
             x.can_infer(known, length_known=True) for x in results
         ):
             expected = [Tensor.of_type(x.infer(context, length=1)[0]) for x in results]
+        if expected is None and operands and row.native.has_trait(SameOperandsAndResultType):
+            expected = [Tensor.of_type(operands[0].type)] * len(results)
         if expected is None:
             raise IllTyped("has result types that its definition leaves open; add `like=x` for those of x")
         probes.append(probe := create_op(row, operands, attributes, [x.type for x in expected]))

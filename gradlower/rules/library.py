@@ -16,9 +16,9 @@ from gradlower.errors import Diagnostic, InputError, RuleError, Source, note
 from gradlower.registry import provided
 from gradlower.rules.mentions import text_of
 from gradlower.rules.model import Function, GradientRule, Rule, RuleFile, Span
-from gradlower.rules.parser import parse_function, parse_rules
+from gradlower.rules.parser import Outline, parse_function, parse_rules
 
-_DEFINITION = re.compile(r"^(?:rule|pair|gradient|fn)\b", re.MULTILINE)
+_DEFINITION = re.compile(r"^(?:rule|pair|gradient|fn|op)\b", re.MULTILINE)
 _FUNCTION_HEAD = re.compile(r"fn (\w+)\(([^)]*)\)")
 # From the start of a rule to its first parenthesis, which is where its root ops are named.
 _RULE_HEAD = re.compile(r"^(?:rule|pair|gradient)\b[^(]*|<=>[^(]*")
@@ -206,6 +206,12 @@ def builtin_rules(folder: str = "") -> Rules:
     files: list[_File] = [file for file in _builtin_files() if file.source.name.startswith(prefix)]
     files += [_Formulas(Source("", prefix), [])] * (folder in ("lower", "gradients"))
     return Rules([(file, _every) for file in files])
+
+
+@cache
+def builtin_outline(path: str) -> Outline:
+    (file,) = (file for file in _builtin_files() if file.source.name == f"patterns/{path}")
+    return Outline(Span(file.source, 0, len(file.source.text)), file.find_function)
 
 
 def is_builtin(rule: Rule) -> bool:

@@ -88,8 +88,12 @@ def test_the_api_example_runs(workspace, capsys):
     assert "output_0" in capsys.readouterr().out
 
 
+def test_the_example_of_a_dialect_runs(workspace):
+    exec(blocks(ROOT / "docs" / "extending.md", "python")[0], {})
+
+
 def test_the_rows_and_samples_of_the_new_op_run_where_they_belong():
-    rows, samples = blocks(ROOT / "docs" / "extending.md", "python")
+    _, rows, samples = blocks(ROOT / "docs" / "extending.md", "python")
     for block, module, table in ((rows, activations, "TABLE"), (samples, elementwise, "SAMPLES")):
         names = {**vars(module), table: getattr(module, table).copy()}
         exec(block, names)
@@ -106,11 +110,11 @@ def test_the_digits_example_learns(capsys):
     assert float(re.search(r"test accuracy ([\d.]+)%", capsys.readouterr().out)[1]) > 90
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/rules.md", "docs/gradients.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/rules.md", "docs/gradients.md", "docs/extending.md"])
 def test_rules_load(name):
     for text in blocks(ROOT / name, ""):
         rules = gradlower.load_rules(text)
-        assert [*rules, *rules.gradients()]
+        assert [*rules, *rules.gradients(), *rules.ops]
 
 
 def test_the_readme_shows_what_its_rule_gives():

@@ -5,6 +5,7 @@ import pytest
 
 import gradlower
 from gradlower.dialects import rows_of
+from gradlower.dialects.tf import formulas
 from gradlower.rules.library import _builtin_files, builtin_rules
 
 X = np.array([[1, -2, 3], [4, 5, -6]], np.float32)
@@ -110,5 +111,6 @@ def test_lazy_loading_finds_every_built_in_rule():
 
 def test_each_built_in_file_also_loads_whole():
     """Only then are its rules compared: for two of one name, and for one that hides another."""
-    whole = [rule.name for file in _builtin_files() for rule in gradlower.load_rules(file.source.text)]
+    texts = [file.source.text for file in _builtin_files() if not file.source.name.endswith(formulas.FILE)]
+    whole = [rule.name for text in texts for rule in gradlower.load_rules(text)]
     assert whole == [rule.name for rule in builtin_rules()]

@@ -50,6 +50,10 @@ def described_target(given: Description) -> TfliteTarget:
         def conversions(self) -> Rules:
             return given.rules.where(lambda rule: rule.is_pair and not rule.is_reversed) + runtime.conversions
 
+        @property
+        def generator(self) -> Rules:
+            return given.rules.declarations + runtime.generator
+
         def why_illegal(self, op: TableOp, facts: Facts) -> str | None:
             is_operand = in_family(op, "literal") and not op.row.is_tf and op.name not in given.ops
             return None if is_operand else super().why_illegal(op, facts)

@@ -128,7 +128,6 @@ TABLE = [
         lambda indices, depth, on, off, axis: with_new_axis(indices.dims, axis, *depth.sizes),
         axis=-1,
     ),
-    op("Gather", "x, indices:int -> T", lambda x, indices: (*indices.dims, *x.dims[1:])),
     op(
         "GatherNd",
         "x, indices:int -> T",

@@ -208,7 +208,7 @@ def whole_parts(size: Dim, divisor: Dim) -> Dim:
 TABLE = [
     op("Const", "-> any", lambda value: [value], _constant, families="literal constant", value=Kind.TENSOR),
     op("Identity", "x -> T", lambda x: x, lambda x: x),
-    op("StopGradient Snapshot", "x -> T", lambda x: x),
+    op("StopGradient", "x -> T", lambda x: x),
     op("PreventGradient", "x -> T", lambda x: x, message=""),
     op("EnsureShape", "x -> T", _ensured, shape=Kind.SHAPE),
     op("IdentityN", "*xs:any -> *", lambda xs: xs),
@@ -262,13 +262,11 @@ TABLE = [
     ),
     op("Pack", "*parts -> T", _packed, axis=0),
     op("Range", "start, limit, delta -> T", _range_shape, _range, takes=REAL),
-    op("Concat", "axis:int, *parts -> T", lambda axis, parts: _concatenated(parts, axis)),
     op("ConcatOffset", "axis:int, *shapes -> T*shapes", _concat_offsets, takes=INTEGER),
     op("BroadcastArgs", "first, second -> T", _broadcast_args, takes=INTEGER),
     op("BroadcastGradientArgs", "first, second -> T, T", _axes_shapes, _broadcast_axes, takes=INTEGER),
     op("TileGrad", "dy, multiples:int -> T", _tile_grad_shape, takes=NUMBER),
     op("InvertPermutation", "x -> T", common_shape, takes=INTEGER),
-    op("ConjugateTranspose", "x, permutation:int -> T", _transposed),
     op("SpaceToDepth", "x -> T", lambda x, **blocks: _regrouped(x, True, **blocks), **_BLOCKS),
     op("DepthToSpace", "x -> T", lambda x, **blocks: _regrouped(x, False, **blocks), **_BLOCKS),
 ]
