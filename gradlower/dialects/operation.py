@@ -27,7 +27,17 @@ _TRAITS = {
 }
 _NO_DEVICE = StringAttr("")
 # What TensorFlow notes about the operands, the results or the gradient of an op.
-_ABOUT_ONE_OP = frozenset({"N", "_output_shapes", "_gradient_op_type", "_read_only_resource_inputs"})
+_ABOUT_ONE_OP = frozenset(
+    {
+        "N",
+        "_output_shapes",
+        "_gradient_op_type",
+        "_read_only_resource_inputs",
+        "_num_original_outputs",
+        "_lower_using_switch_merge",
+        "output_shapes",
+    }
+)
 
 
 class _Concrete(ABCMeta):

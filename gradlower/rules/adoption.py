@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from xdsl.ir import Operation
+from xdsl.irdl import IRDLOperation
 from xdsl.utils.exceptions import VerifyException
 
 from gradlower.dialects.locations import at_op
@@ -28,13 +29,18 @@ def adopt(root: Operation, rules: Rules) -> None:
 @contextmanager
 def adopted(root: Operation, rules: Rules) -> Iterator[None]:
     """Adopts for a while: afterwards, the ops of xDSL dialects have their own classes again."""
+    classes = {name: row.native for name, row in rules.ops.items() if row.native}
+    # A formula may be for an op of the program's own dialect, which the rules were never told of.
+    classes |= {
+        op.name: type(op) for op in (root.walk() if rules.ops else ()) if isinstance(op, IRDLOperation)
+    }
     try:
         adopt(root, rules)
         yield
     finally:
-        for op in root.walk() if any(row.native for row in rules.ops.values()) else ():
-            if isinstance(op, TableOp) and op.row.native:
-                to_native(op)
+        for op in root.walk() if classes else ():
+            if isinstance(op, TableOp) and op.name in classes:
+                to_native(op, classes[op.name])
 
 
 def how_to_declare(op: Operation) -> Diagnostic:

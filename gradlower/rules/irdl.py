@@ -140,12 +140,11 @@ def with_native_class(declared: Row, native: type[Operation]) -> Row:
     return replace(declared, attributes=attributes, native=defined.native)
 
 
-def to_native(op: TableOp) -> None:
+def to_native(op: TableOp, native: type[IRDLOperation]) -> None:
     """Gives an op the class of its dialect, in place."""
-    assert op.row.native
-    for name in op.row.native.get_irdl_definition().attributes.keys() & op.properties.keys():
+    for name in native.get_irdl_definition().attributes.keys() & op.properties.keys():
         op.attributes[name] = op.properties.pop(name)
-    op.__class__ = op.row.native  # type: ignore[assignment]
+    op.__class__ = native  # type: ignore[assignment]
     op.__post_init__()
 
 
@@ -157,7 +156,7 @@ def native_results(
     definition, context = row.native.get_irdl_definition(), VerificationContext()
     probes = [create_op(row, operands, attributes, [])]
     try:
-        to_native(probes[0])
+        to_native(probes[0], row.native)
         irdl_op_verify_arg_list(probes[0], definition, VarIRConstruct.OPERAND, context)
         known, results = context.attr_variables, [x.constr for _, x in definition.results]
         if not any(x.repeats for x in row.results) and all(
@@ -169,7 +168,7 @@ def native_results(
         if expected is None:
             raise IllTyped("has result types that its definition leaves open; add `like=x` for those of x")
         probes.append(probe := create_op(row, operands, attributes, [x.type for x in expected]))
-        to_native(probe)
+        to_native(probe, row.native)
         definition.verify(probe)
         probe.verify_()
         return list(expected)

@@ -85,7 +85,8 @@ class Resolver:
         except IllTyped as error:
             raise self.span(token).error(f"'{token}' {error}") from None
         advice = (
-            suggest(token, self._vocabulary.op_names(token)) or f"; declare it with `op {token}(...) = ...`"
+            suggest(token, self._vocabulary.op_names(token))
+            or f"; declare it with `op {token}(...) = ...`, or give load_rules its dialect"
         )
         raise self.span(token).error(f"unknown op '{token}'{advice}")
 

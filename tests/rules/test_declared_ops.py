@@ -203,7 +203,11 @@ def test_rules_match_and_build_the_ops_of_a_dialect_and_call_a_helper():
 def test_a_formula_gives_an_op_of_a_dialect_its_meaning():
     rules = load_rules("op acme.tanh(x) = tf.Tanh(x)", dialects=[ACME])
     np.testing.assert_allclose(result(chain("acme.tanh"), rules), np.tanh(X))
-    assert Tanh in map(type, gradlower.grad(chain("acme.tanh", "tf.Sin"), rules=rules).walk())
+    backward = gradlower.grad(chain("acme.tanh", "tf.Sin"), rules=rules)
+    assert Tanh in map(type, backward.walk())
+    assert Tanh in map(
+        type, gradlower.lower(backward, rules=load_rules("op acme.tanh(x) = tf.Tanh(x)")).walk()
+    )
 
 
 @pytest.mark.parametrize(
