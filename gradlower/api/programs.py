@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 from os import PathLike
 from traceback import walk_stack
@@ -17,6 +17,7 @@ from gradlower.api.outputs import check_output, compiled_files, compiled_outputs
 from gradlower.backends import DEFAULT_TARGET, target_named
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_point, output_names
+from gradlower.errors import InputError
 from gradlower.frontends.arrays import arguments_for
 from gradlower.frontends.keras.guesses import noting_guesses
 from gradlower.frontends.loading import Derived, load_requested, load_source
@@ -38,6 +39,13 @@ def _warn(notices: Iterable[str]) -> None:
     own_frames = len(list(takewhile(lambda name: name.startswith("gradlower."), modules)))
     for notice in notices:
         warnings.warn(notice, stacklevel=own_frames + 1)
+
+
+def _names(given: object) -> Sequence[str]:
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
+        raise InputError(f"setters is a list of variables' names, not {given!r}")
+    return list(names)
 
 
 def load(program: Program) -> ModuleOp:
@@ -73,6 +81,8 @@ def compile(
     fast_math: bool = False,
     weights_io: bool = False,
     parameters_io: bool = False,
+    setters: str | Sequence[str] = (),
+    java: bool = False,
     evaluate: bool = False,
     sample_weights: bool = False,
     batch_size: int | Mapping[str, int] | Mapping[str | None, int] | None = None,
@@ -81,7 +91,13 @@ def compile(
     """A .tflite file of builtin ops, which is also written to `output`; or its IR, if that ends in .mlir."""
     backend = target_named(target)
     options = Options(
-        given_rules(rules), fast_math, backend, weights_io=weights_io, parameters_io=parameters_io
+        given_rules(rules),
+        fast_math,
+        backend,
+        weights_io=weights_io,
+        parameters_io=parameters_io,
+        setters=_names(setters),
+        java=java,
     )
     origin = program.origin if isinstance(program, Derived) else program
     for path, written in compiled_outputs(output, backend).items() if output is not None else ():

@@ -32,6 +32,8 @@ from gradlower.passes.batch_size import BatchSizes
 from gradlower.passes.compilation import Compilation
 from gradlower.rules.library import Rules
 
+_ADDED_SIGNATURES = ("weights_io", "parameters_io", "setters", "java")  # Both flags and options.
+
 
 def _batch_size(text: str) -> tuple[str | None, int]:
     key, equals, size = text.rpartition("=")
@@ -117,6 +119,17 @@ def add_compile_flags(parser: ArgumentParser) -> None:
         help="add get_parameters and set_parameters, for what training writes and inference reads",
     )
     parser.add_argument(
+        "--setter",
+        dest="setters",
+        action="append",
+        default=[],
+        metavar="VARIABLE",
+        help="add a signature that assigns one variable, such as learning_rate; may be repeated",
+    )
+    parser.add_argument(
+        "--java", action="store_true", help="give each signature without inputs a twin that Java can call"
+    )
+    parser.add_argument(
         "--evaluate", action="store_true", help="add evaluate, which gives a batch's loss and metrics"
     )
     parser.add_argument(
@@ -140,7 +153,7 @@ def execute(arguments: Namespace, derived: Derived | None = None) -> None:
         for (path, written), example in product(outputs.items(), arguments.example or [None]):
             check_output_flag(path, written, arguments.source, options.rules, example)
         _check_header_flag(arguments, options.rules)
-        options = replace(options, weights_io=arguments.weights_io, parameters_io=arguments.parameters_io)
+        options = replace(options, **{name: getattr(arguments, name) for name in _ADDED_SIGNATURES})
         loaded = load_named_source(arguments, derived)
         before = "" if loaded.tflite is None else f" (before: {_census(loaded.module, len(loaded.tflite))})"
         if not arguments.verify:
@@ -191,8 +204,8 @@ def _census(module: ModuleOp, size: int) -> str:
 def _summary(output: str, size: int, before: str, compiled: Compilation) -> Iterator[str]:
     yield f"{output}: {_census(compiled.module, size)}{before}"
     if compiled.dropped:
-        keys = ", ".join(compiled.dropped)
-        yield f"dropped the signatures that use files ({keys}); get_weights and set_weights replace them"
+        keys, kind = ", ".join(compiled.dropped), "weights" if compiled.options.weights_io else "parameters"
+        yield f"dropped the signatures that use files ({keys}); get_{kind} and set_{kind} replace them"
 
 
 def _bytes(count: int) -> str:

@@ -17,6 +17,10 @@ class Request:
     evaluate: bool = False
     sample_weights: bool = False
 
+    def __post_init__(self) -> None:
+        if self.evaluate and self.signature not in (None, "evaluate"):
+            raise InputError(f"--signature {self.signature} would leave out evaluate; drop it, or --evaluate")
+
     def check_finished_program(self) -> None:
         """Refuses what a program that has its signatures already cannot give."""
         if self.example is not None:

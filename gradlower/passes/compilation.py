@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from gradlower.analysis.facts import Facts
-from gradlower.dialects.functions import functions_of, reachable
+from gradlower.dialects.functions import functions_of, is_public, reachable
 from gradlower.dialects.sizes import IllTyped, Unknown, numbering_sizes
 from gradlower.errors import LoweringError
 from gradlower.passes.target import Target
@@ -32,6 +32,8 @@ class Options:
     after_pass: Callable[[str, ModuleOp, float], None] | None = None  # Gets the pass's name and seconds.
     weights_io: bool = False
     parameters_io: bool = False
+    setters: Sequence[str] = ()  # The variables that get a signature of their own to assign them.
+    java: bool = False
 
     @property
     def own_rules(self) -> Rules:
@@ -61,6 +63,9 @@ class Compilation:
         self.constants: set[str] = set()  # The names of the variables that became constants.
         self.dropped: list[str] = []  # The keys of the signatures that used files.
         self.notices: dict[str, None] = {}  # What the target has to say about the rules that fired.
+        # Which variables are parameters depends on all the signatures, also on those that are left out.
+        is_part = options.parameters_io and any(is_public(x) and x not in entries for x in self.functions)
+        self.whole_source = module.clone() if is_part else None
 
     @property
     def functions(self) -> list[FuncOp]:

@@ -46,6 +46,14 @@ def _top_k(draw: Draw) -> Sample:
     return Sample(draw.floats(shape), draw.integer(1, shape[-1]), index_type=draw.pick(I32, I32, I64))
 
 
+def _in_top_k(draw: Draw) -> Sample:
+    """Scores tie, and some labels are out of range."""
+    rows, classes = draw.shape(2, 2)
+    return Sample(
+        np.round(draw.floats([rows, classes])), draw.indices([rows], classes + 2) - 1, draw.integer(1, 3)
+    )
+
+
 def _einsum(draw: Draw) -> Sample:
     """Any equation over five labels: some summed, some repeated, and at times an ellipsis that broadcasts.
 
@@ -110,6 +118,7 @@ SAMPLES: dict[str, Generator] = {
     "Cumsum Cumprod": _scan,
     "L2Loss": lambda draw: Sample(draw.floats(draw.shape())),
     "TopKV2": _top_k,
+    "InTopKV2": _in_top_k,
     "Einsum": _einsum,
     "MatrixInverse": _invertible,
     "MatrixBandPart": _band,

@@ -161,21 +161,15 @@ def test_batch_size(fixed, asked, size):
     assert [list(details[name]["shape_signature"]) for name in "xy"] == [[size, 4], [size, 2]]
 
 
-class OwnStep(Subclass):
-    def train_step(self, data):
-        return {}
-
-
 def test_refusals():
     def refuses(model, message, **options):
         with pytest.raises(gradlower.InputError, match=message):
             gradlower.compile(model, **options)
 
-    refuses(model := OwnStep(), "no weights yet")
+    refuses(model := Subclass(), "no weights yet")
     model(X)
     refuses(model, "no optimiser")
     model.compile("sgd", "mse")
-    refuses(model, "its own train_step")
     model.trainable = False
     refuses(model, "no trainable weights")
     refuses(small(batch_size=3), "fixes its batch size at 3", batch_size=4)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradlower.dialects.dtypes import FLOAT, I32, I64, NUMBER, REAL, Array
-from gradlower.dialects.sizes import IllTyped, Shape, Size, axis_index
+from gradlower.dialects.sizes import IllTyped, Shape, Size, axis_index, same_shape
 from gradlower.dialects.table import Row, op
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.tf.layout import with_size
@@ -75,6 +75,12 @@ def _top_k(x: Array, k: Array) -> Any:
     return np.take_along_axis(x, indices, -1), indices
 
 
+def _in_top_k_shape(scores: Tensor, labels: Tensor, k: Tensor) -> Shape:
+    if scores.rank != 2:
+        raise IllTyped(f"the scores must be a matrix, not {scores}")
+    return same_shape(scores.dims[:1], labels.dims)
+
+
 TABLE = [
     _reduction("Sum", np.add, NUMBER),
     _reduction("Prod", np.multiply, NUMBER),
@@ -89,4 +95,5 @@ TABLE = [
     _scan("Cumprod", np.multiply),
     op("L2Loss", "x -> T", lambda x: (), takes=FLOAT),
     op("TopKV2", "x, k:int -> T, index_type", _top_k_shapes, _top_k, takes=REAL, sorted=True, index_type=I32),
+    op("InTopKV2", "scores, labels:int, k:int -> bool", _in_top_k_shape, takes=FLOAT),
 ]

@@ -11,23 +11,45 @@ import tensorflow as tf
 
 from gradlower.errors import InputError, plural
 
+WEIGHT = "sample_weight"
+_STEMS = ("x", "y", WEIGHT)
+
 
 class Example:
-    """Batches, each `(x, y)` as for `fit` or a mapping from the names of `train`'s inputs."""
+    """Batches, each `(x, y)` or `(x, y, sample_weight)` as for `fit`, or a mapping from `train`'s inputs."""
 
     def __init__(self, given: object) -> None:
         self._batches: list[Any] = [] if given is None else given if isinstance(given, list) else [given]
         if not all(
-            isinstance(x, Mapping) or (isinstance(x, tuple) and 0 < len(x) < 3) for x in self._batches
+            isinstance(x, Mapping) or (isinstance(x, tuple) and 0 < len(x) <= len(_STEMS))
+            for x in self._batches
         ):
             raise InputError("an example is a tuple (x, y), a mapping of arrays by name, or a list of those")
 
-    def structure(self) -> Any:
-        """How the model is called, for one that does not know. None without a batch."""
-        return next((x[0] if isinstance(x, tuple) else x.get("x") for x in self._batches), None)
+    def structure(self, stem: str) -> Any:
+        """How the arrays of one stem are nested, for a model that does not know. None without any."""
+        return next((part for x in self._batches if (part := _part(x, stem)) is not None), None)
+
+    def has(self, stem: str) -> bool:
+        return self.structure(stem) is not None
+
+    def present(self, stem: str, names: Sequence[str], needed: Sequence[str]) -> list[str]:
+        """Which of these arrays the example has, if it has no fewer than the needed ones."""
+        part = self.structure(stem)
+        leaves = keras.tree.flatten(part)
+        if isinstance(part, Mapping):
+            paths = (path for path, x in keras.tree.flatten_with_path(part) if x is not None)
+            given = {"_".join(map(str, (stem, *path))) for path in paths}
+        else:
+            given = {
+                x
+                for x, leaf in zip(names, leaves, strict=False)
+                if leaf is not None and len(leaves) == len(names)
+            }
+        return [name for name in names if name in needed or name in given]
 
     def specs(self, stem: str, names: Sequence[str]) -> list[list[Any]]:
-        """For each batch that has them, the types of its inputs (`x`) or labels (`y`), in order."""
+        """For each batch that has them, the types of its inputs (`x`), labels (`y`) or weights, in order."""
         found = (_arrays(batch, stem, names) for batch in self._batches)
         batches = [list(map(_spec, names, arrays)) for arrays in found if arrays]
         for name, specs in zip(names, zip(*batches, strict=True), strict=False):
@@ -39,14 +61,22 @@ class Example:
 
     def check_names(self, names: Sequence[str]) -> None:
         for key in (key for x in self._batches if isinstance(x, Mapping) for key in x if key not in names):
-            raise InputError(f"the example has '{key}', and the model takes {', '.join(names)}")
+            if not str(key).startswith(WEIGHT):
+                raise InputError(f"the example has '{key}', and the model takes {', '.join(names)}")
+
+
+def _part(batch: Any, stem: str) -> Any:
+    if isinstance(batch, tuple):
+        return dict(zip(_STEMS, batch, strict=False)).get(stem)
+    named = {key[len(stem) + 1 :]: x for key, x in batch.items() if str(key).startswith(f"{stem}_")}
+    return batch.get(stem, named or None)
 
 
 def _arrays(batch: Any, stem: str, names: Sequence[str]) -> list[Any]:
     if isinstance(batch, tuple):
-        part = dict(zip("xy", batch, strict=False)).get(stem)
+        part = _part(batch, stem)
         if not isinstance(part, Mapping) or len(names) == 1:
-            arrays = [] if part is None else keras.tree.flatten(part)
+            arrays = [x for x in keras.tree.flatten(part) if x is not None]
             if len(arrays) not in (0, len(names)):
                 raise InputError(
                     f"the example's {stem} must be {plural(len(names), 'array')}, not {len(arrays)}"

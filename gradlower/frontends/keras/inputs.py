@@ -14,6 +14,7 @@ import tensorflow as tf
 from gradlower.errors import InputError
 from gradlower.frontends.keras.examples import Example, common_sizes
 from gradlower.frontends.keras.guesses import WAY_OUT
+from gradlower.frontends.keras.tracing import overrides
 
 _CLASS_LOSSES = {
     "sparse_categorical_crossentropy",
@@ -62,7 +63,7 @@ def is_declared(model: Any) -> bool:
 
 def build(model: Any, example: Example, batch_size: int | None) -> None:
     """Gives a model its first weights, as `fit` would. The call is symbolic, so no state moves on."""
-    if (given := example.structure()) is None:
+    if (given := example.structure("x")) is None:
         raise InputError(
             f"the Keras model has no weights yet; give it a keras.Input, call it once, or {WAY_OUT}"
         )
@@ -82,7 +83,7 @@ def input_structure(model: Any, example: Example) -> Any:
         return keras.tree.map_shape_structure(
             lambda x: tf.TensorSpec([None, *x[1:]], model.input_dtype), shapes
         )
-    if (given := example.structure()) is None:
+    if (given := example.structure("x")) is None:
         raise InputError(f"the Keras model's input shape is not known; call it once, or {WAY_OUT}")
     return keras.tree.map_structure(lambda _: tf.TensorSpec([None]), given)
 
@@ -98,27 +99,51 @@ def input_spec(name: str, own: Any, examples: Sequence[Any], batch_size: int | N
     return tf.TensorSpec([rows or batch_size, *sizes], examples[0].dtype if examples else own.dtype, name)
 
 
+def example_spec(examples: Sequence[Any], rows: int | None) -> Any:
+    return tf.TensorSpec([rows, *common_sizes(examples)[1:]], examples[0].dtype, examples[0].name)
+
+
+def losses_of(model: Any, names: Sequence[str]) -> list[Any]:
+    """For each output, by the name of its label: its loss, or None."""
+    own_names = [name.removeprefix("y_") for name in names]
+    if isinstance(model.loss, dict):
+        by_name = {"_".join(map(str, path)): x for path, x in keras.tree.flatten_with_path(model.loss)}
+        if by_name.keys() <= set(own_names):
+            return [by_name.get(name) for name in own_names]
+    losses: list[Any] = keras.tree.flatten(model.loss)
+    return losses if len(losses) == len(names) else losses[:1] * len(names)
+
+
 def label_options(model: Any, outputs: Sequence[Any], names: Sequence[str]) -> list[list[Label]]:
     """For each output, the label that its loss takes, or the likely ones if that is not a loss of Keras."""
-    own_names = [name.removeprefix("y_") for name in names]
-    if isinstance(model.loss, dict) and model.loss.keys() <= set(own_names):
-        losses = [model.loss.get(name) for name in own_names]
-    elif len(losses := keras.tree.flatten(model.loss)) != len(names):
-        losses = losses[:1] * len(names)
-    if type(model).compute_loss is not keras.Model.compute_loss:
+    losses = losses_of(model, names)
+    if overrides(model, "compute_loss"):
         losses = [loss or model.compute_loss for loss in losses]
     return list(map(_options, names, outputs, losses))
 
 
-def _options(name: str, output: Any, loss: Any) -> list[Label]:
-    rank, kind = output.shape.rank, keras_loss_name(loss)
+def own_label_options(model: Any, outputs: Any, names: Sequence[str]) -> list[list[Any]]:
+    """The specs for a step of the model's own, which may use a loss that was never compiled."""
+    losses = (loss or model.train_step for loss in losses_of(model, names))
+    return [[x.spec for x in labels] for labels in map(_options, names, keras.tree.flatten(outputs), losses)]
+
+
+def likely_labels(name: str, output: Any) -> list[Label]:
+    """Values like the output's, and then class numbers if it has several classes."""
     values = Label(tf.TensorSpec(output.shape, tf.float32, name), follows_output=True)
-    classes = Label(tf.TensorSpec(output.shape[:-1], tf.int32, name), follows_output=True)
-    if kind == "ctc":
+    return [values] if output.shape.rank < 2 or output.shape[-1] == 1 else [values, _classes(name, output)]
+
+
+def _classes(name: str, output: Any) -> Label:
+    return Label(tf.TensorSpec(output.shape[:-1], tf.int32, name), follows_output=True)
+
+
+def _options(name: str, output: Any, loss: Any) -> list[Label]:
+    if (kind := keras_loss_name(loss)) == "ctc":
         return [Label(tf.TensorSpec([output.shape[0], None], tf.int32, name), follows_output=False)]
     if kind in _CLASS_LOSSES:
-        return [classes]
-    return [values] if kind or loss is None or rank < 2 or output.shape[-1] == 1 else [values, classes]
+        return [_classes(name, output)]
+    return likely_labels(name, output)[: 1 if kind or loss is None else None]
 
 
 def keras_loss_name(loss: Any) -> str | None:
@@ -162,7 +187,8 @@ def best_guess(options: Sequence[Sequence[Any]], trace: Callable[[Sequence[Any]]
         except Exception as failure:  # The model's own code may raise anything.
             failures.append(failure)
             continue
-        inputs = function.inputs[: len(function.inputs) - len(function.captured_inputs)][-len(options) :]
+        inputs = function.inputs[: len(function.inputs) - len(function.captured_inputs)]
+        inputs = inputs[len(inputs) - len(options) :]
         better = [
             len(specs) - 1 if set(_uses(x)) == {"as integer"} else index
             for specs, index, x in zip(options, choice, inputs, strict=True)

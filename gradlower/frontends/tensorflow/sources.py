@@ -106,7 +106,7 @@ def _loaded(path: Path, signature: str | None) -> tuple[Any, list[str]]:
 
     if path.is_dir():
         return load_saved_model(path), []
-    if signature != "infer":
+    if not (signature or "").startswith("infer"):
         return load_keras_model(path)
     with suppress(Exception):  # `infer` can do without a loss or an optimiser that only its author has.
         return load_keras_model(path)[0], []

@@ -4,21 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
-from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, SSAValue
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 
-from gradlower.analysis.variables import variables_of
-from gradlower.dialects.functions import (
-    EXPORTED_NAMES,
-    functions_of,
-    name_attributes,
-    reachable,
-    signature_key,
-)
+from gradlower.dialects.functions import reachable, signature_key
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import op_name
-from gradlower.dialects.state import SCRATCH, assign_op, distinct, read_op
 from gradlower.errors import LoweringError, note
 from gradlower.passes.compilation import Compilation
 
@@ -27,9 +19,10 @@ _FILE_OPS = {"Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "RestoreSli
 
 
 def drop_file_signatures(compilation: Compilation) -> None:
-    """Fails on a signature that saves or restores a checkpoint or, with `weights_io`, drops it."""
+    """Fails on a signature that saves or restores a checkpoint, or drops it if tensors take its place."""
+    options = compilation.options
     compilation.entries, compilation.dropped = without_file_signatures(
-        compilation.module, compilation.entries, compilation.options.weights_io
+        compilation.module, compilation.entries, options.weights_io or options.parameters_io
     )
 
 
@@ -37,13 +30,7 @@ def without_file_signatures(
     module: ModuleOp, entries: Sequence[FuncOp], weights_io: bool
 ) -> tuple[list[FuncOp], list[str]]:
     """The entries that use no checkpoint file, and the keys of the others, for the user to be told."""
-    culprits = {
-        entry: op
-        for entry in entries
-        for function in reachable(module, [entry])
-        for op in function.walk()
-        if op_name(op).removeprefix("tf.") in _FILE_OPS
-    }
+    culprits = file_users(module, entries)
     kept = [entry for entry in entries if entry not in culprits]
     if culprits and not (weights_io and kept):
         advice = (
@@ -63,34 +50,12 @@ def without_file_signatures(
     return kept, list(map(signature_key, culprits))
 
 
-def add_weights_io(module: ModuleOp, entries: Sequence[FuncOp]) -> list[FuncOp]:
-    """Both functions list the variables by name, so their order does not depend on the program's."""
-    for entry in entries:
-        if (key := signature_key(entry)) in (GET, SET):
-            raise LoweringError(at_op(entry, f"there is a signature '{key}' already; leave out --weights-io"))
-    variables = {
-        name: x
-        for name, x in sorted(variables_of(reachable(module, entries)).items())
-        if not name.startswith(SCRATCH)
+def file_users(module: ModuleOp, entries: Sequence[FuncOp]) -> dict[FuncOp, Operation]:
+    """The entries that save or restore a checkpoint, each with an op that does."""
+    return {
+        entry: op
+        for entry in entries
+        for function in reachable(module, [entry])
+        for op in function.walk()
+        if op_name(op).removeprefix("tf.") in _FILE_OPS
     }
-    if not variables:
-        raise LoweringError(at_op(entries[0], "the program has no variables; leave out --weights-io"))
-    types = [variable.held.type for variable in variables.values()]
-    getter, setter = _signature(module, GET, [], types), _signature(module, SET, types, [])
-    getter.res_attrs = setter.arg_attrs = name_attributes(list(variables))
-    values: list[SSAValue] = []
-    for variable, argument in zip(variables.values(), setter.args, strict=True):
-        source, destination = variable.new_handle(), variable.new_handle()
-        getter.body.block.add_ops([source, read := read_op(source.results[0], variable.held)])
-        setter.body.block.add_ops([destination, assign_op(destination.results[0], argument)])
-        values += read.results
-    getter.body.block.add_op(ReturnOp(*values))
-    setter.body.block.add_op(ReturnOp())
-    return [getter, setter]
-
-
-def _signature(module: ModuleOp, key: str, inputs: list[Attribute], outputs: list[Attribute]) -> FuncOp:
-    function = FuncOp(distinct([*functions_of(module), key])[-1], (inputs, outputs))
-    function.attributes[EXPORTED_NAMES] = ArrayAttr([StringAttr(key)])
-    module.body.block.add_op(function)
-    return function

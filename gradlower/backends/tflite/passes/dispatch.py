@@ -72,8 +72,12 @@ def dispatch_by_mode(compilation: Compilation) -> None:
     check_legality(compilation)
 
 
-def _place(entry: FuncOp) -> tuple[bool, bool, str]:
-    return LAST_MODE in entry.attributes, signature_key(entry) in (GET, SET), signature_key(entry)
+def _place(entry: FuncOp) -> tuple[int, str]:
+    """Each kind of signature follows the older kinds, whose numbers firmware may hold."""
+    key = signature_key(entry)
+    if LAST_MODE in entry.attributes:
+        return 2 if key == "finalize" else 3, key
+    return 1 if key in (GET, SET) else 0, key
 
 
 def _growth(entry: FuncOp) -> int:
