@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from os import PathLike
 
@@ -29,4 +30,5 @@ def load_weights(
         raise InputError(f"the weights are arrays by name, or an .npz file's path, not {found}")
     from gradlower.frontends.keras.restoring import restore  # It imports Keras.
 
-    restore(model, weights, example)
+    for notice in restore(model, weights, example):
+        warnings.warn(notice, stacklevel=2)

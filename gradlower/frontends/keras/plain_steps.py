@@ -19,6 +19,9 @@ from gradlower.frontends.keras.inference import Inference
 from gradlower.frontends.keras.inputs import Label, best_guess, described, keras_loss_name
 from gradlower.frontends.keras.tracing import overrides, traced, tracing
 
+_LOSSES_OF_ROWS = ("ctc", "dice", "tversky")  # These reduce more than the last axis.
+_PROBE_SIZE = 64
+
 
 class PlainSteps:
     """At the batch size of `inference`."""
@@ -63,10 +66,10 @@ class PlainSteps:
         return x, y, predicted, weight
 
     def _weights_of_rows(self, weight: Any, predicted: Any) -> Any:
-        """Keras adds at most one axis to the weights, and would spread them along an image's width."""
+        """Keras would lay the weights along the last axis of a loss that has a value for each pixel."""
         weights = [
             tf.reshape(weight, [-1] + [1] * (output.shape.rank - 2))
-            if output.shape.rank > 3 and keras_loss_name(loss) not in (None, "dice", "tversky")
+            if output.shape.rank > 2 and keras_loss_name(loss) not in (None, *_LOSSES_OF_ROWS)
             else weight
             for output, loss in zip(keras.tree.flatten(predicted), self._losses, strict=True)
         ]
@@ -152,12 +155,23 @@ class PlainSteps:
         return replace(batch, labels=labels, keeps_labels=True)
 
     def _check_weights(self, batch: Batch) -> None:
-        """Where a loss keeps several axes, weights that do not fit would broadcast along the wrong one."""
-        if all(output.shape.rank < 4 for output in keras.tree.flatten(self._inference.outputs)):
-            return
-        try:
-            batch.probed(self._loss, [label.spec for label in batch.labels])
-        except (ValueError, tf.errors.InvalidArgumentError) as error:
+        """A loss of the user's may keep several axes, and weights would broadcast along the wrong one."""
+
+        def sized(specs: Sequence[Any]) -> list[Any]:
+            return [
+                tf.TensorSpec([x.shape[0], *(n or _PROBE_SIZE for n in x.shape[1:])], x.dtype) for x in specs
+            ]
+
+        def failure(weights: Sequence[Any]) -> Exception | None:
+            probe = replace(batch, inputs=sized(batch.inputs), weights=sized(weights))
+            try:
+                probe.probed(self._loss, sized([label.spec for label in batch.labels]))
+            except Exception as error:  # The model's own code may raise anything.
+                return error
+            return None
+
+        has_axes = any(output.shape.rank > 2 for output in keras.tree.flatten(self._inference.outputs))
+        if has_axes and (error := failure(batch.weights)) and not failure(()):
             raise InputError(f"the loss does not take {described(batch.weights)}; {WAY_OUT}") from error
 
 

@@ -59,7 +59,8 @@ class _Layout:
         return [name for name in given if name not in known and not _OWNERLESS.fullmatch(name)]
 
 
-def restore(model: Any, weights: Mapping[str, Any], example: object) -> None:
+def restore(model: Any, weights: Mapping[str, Any], example: object) -> list[str]:
+    """Gives notices."""
     if not isinstance(model, keras.Model):
         raise InputError(f"load_weights takes a Keras model first, not {type(model).__name__}")
     if not model.weights:
@@ -85,6 +86,14 @@ def restore(model: Any, weights: Mapping[str, Any], example: object) -> None:
     variables = layout.variables
     for name, array in arrays.items():
         variables[name].assign(array)
+    return [
+        f"no file holds the statistics of '{x.name}', and the model has none: call its adapt as before"
+        for x in model._flatten_layers()
+        if _is_adapted(x)
+        and x.weights
+        and not x.adapt_mean.numpy().any()
+        and np.all(x.adapt_variance.numpy() == 1)
+    ]
 
 
 def _likely_layout(model: Any, optimizers: Mapping[str, Any], given: Collection[str]) -> _Layout:
