@@ -17,7 +17,8 @@ from gradlower.errors import Diagnostic, InputError, Location, Source, suggest
 from gradlower.rules.loading import load_rules
 
 BUILTINS = "tfl"  # The dialect of a name without a dot.
-_SETTINGS = {"static_shapes": bool, "runtime": str, "ops": dict, "notices": dict, "arena": dict}
+MICRO_TABLES = ("arena", "quantised")
+_SETTINGS = {"static_shapes": bool, "runtime": str, **dict.fromkeys(("ops", "notices", *MICRO_TABLES), dict)}
 _KINDS = {bool: "true or false", str: "a string", dict: "a table"}
 _RUNTIMES = ("litert", "micro")
 _POSITION = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)$")
@@ -28,6 +29,7 @@ class Description:
         self.name, self.rules = folder.resolve().name, load_rules(folder)
         self.static_shapes, self.runtime = False, ""
         self.ops: dict[str, dict[str, Any]] = {}  # The limits, by full op name.
+        self.quantised: dict[str, dict[str, Any]] = {}  # The same, for Micro's quantised kernels.
         self.notices: dict[str, str] = {}
         self.arena: dict[str, Any] = {}
         self.places: dict[str, Location] = {}  # Of the settings.
@@ -59,9 +61,10 @@ class Description:
             if not isinstance(text, str):
                 raise file.error("a notice must be a string", "notices", names)
             self.notices |= dict.fromkeys(names.split(), text)
-        for names, entry in file.tables.get("ops", {}).items():
-            for word in names.split():
-                self._add_op(file, ("ops", names), word, entry)
+        for table in ("ops", "quantised"):
+            for names, entry in file.tables.get(table, {}).items():
+                for word in names.split():
+                    self._add_op(file, (table, names), word, entry)
 
     def _add_op(self, file: _File, path: tuple[str, str], word: str, entry: Any) -> None:
         if not isinstance(entry, dict):
@@ -84,12 +87,13 @@ class Description:
                 known = [*(x.removeprefix(f"{BUILTINS}.") for x in rows), *rows_of("tf")]
                 advice = suggest(word, known) or "; a name without a dot is one of LiteRT's builtins"
             raise file.error(f"unknown op '{word}'{advice}", *path, word)
-        if name in self.ops:
+        table = self.ops if path[0] == "ops" else self.quantised
+        if name in table:
             raise file.error(f"'{word}' is listed twice", *path, word)
         for key, value in entry.items():
             if fault := _why_bad(key, value, rows.get(name)):
                 raise file.error(fault, *path, key)
-        self.ops[name] = entry
+        table[name] = entry
 
 
 def _why_bad(key: str, value: Any, row: Row | None) -> str | None:

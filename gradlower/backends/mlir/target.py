@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 
 from gradlower.analysis.facts import Facts
 from gradlower.backends.backend import Backend, Runner
-from gradlower.backends.description import BUILTINS, Description
+from gradlower.backends.description import BUILTINS, MICRO_TABLES, Description
 from gradlower.backends.tflite.limits import Limits
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.operation import TableOp, in_family, op_name
@@ -28,7 +28,7 @@ class MlirTarget(Backend):
     suffixes = (".mlir",)
 
     def __init__(self, description: Description) -> None:
-        for key in sorted(description.places.keys() & {"runtime", "arena"}):
+        for key in sorted(description.places.keys() & {"runtime", *MICRO_TABLES}):
             message = f"'{key}' is for a target that lists only builtins; this one gets MLIR text"
             raise InputError(Diagnostic(message, description.places[key]))
         self.name, self.static_shapes = description.name, description.static_shapes

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from gradlower.analysis.facts import Facts
-from gradlower.backends.description import Description
+from gradlower.backends.description import MICRO_TABLES, Description
 from gradlower.backends.tflite import litert, micro
 from gradlower.backends.tflite.limits import by_name
 from gradlower.backends.tflite.passes.shape_guards import guard_input_shapes
@@ -21,20 +21,30 @@ from gradlower.rules.library import Rules
 _GUARD_BUILTINS = "concatenation, fill, gather, shape, strided_slice"
 
 
+def _merged(runtimes: dict[str, Any], own: dict[str, Any], given: Description) -> dict[str, Any]:
+    """A table of limits for the listed builtins: the folder's own, over those of the runtime."""
+    known = {name: entry for name, entry in by_name(runtimes).items() if name in given.ops or name in own}
+    return {name.partition(".")[2]: known.get(name, {}) | own.get(name, {}) for name in known | own}
+
+
 def described_target(given: Description) -> TfliteTarget:
     """The target keeps the runtime's passes, rules and limits, which step round the kernels' faults."""
-    is_micro = given.runtime == "micro" or (not given.runtime and bool(given.arena))
+    is_micro = given.runtime == "micro" or (
+        not given.runtime and not given.places.keys().isdisjoint(MICRO_TABLES)
+    )
     runtime = micro.TARGET if is_micro else litert.TARGET
-    known, costs = by_name(runtime.description["ops"]), runtime.description.get("arena", {})
+    costs = runtime.description.get("arena", {})
     for key in (key for key, value in given.arena.items() if type(value) is not type(costs.get(key))):
         raise InputError(
             Diagnostic(f"the arena of {runtime.name} has no such '{key}'", given.places["arena"])
         )
     tables: dict[str, dict[str, Any]] = {
-        "ops": {name.partition(".")[2]: known.get(name, {}) | entry for name, entry in given.ops.items()},
+        "ops": _merged(runtime.description["ops"], given.ops, given),
         "notices": runtime.description["notices"] | given.notices,
         "arena": costs | given.arena,
     }
+    if is_micro:
+        tables["quantised"] = _merged(runtime.description["quantised"], given.quantised, given)
     has_guards = tables["ops"].keys() >= set(_GUARD_BUILTINS.split(", "))
 
     class Described(type(runtime)):  # type: ignore[misc]
