@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import cast
 
@@ -50,6 +51,20 @@ def _places(location: Attribute) -> Iterator[Location]:
 
 def location_of(op: Operation) -> Location | None:
     return next(_places(op.location), None)
+
+
+def label_of(op: Operation) -> str:
+    """The layer, node, tensor or line that an op comes from. It names no file, whose path may vary."""
+    location = op.location
+    source = getattr(location.filename, "source", None) if isinstance(location, FileLineColLoc) else None
+    if (place := location_of(op)) is None:
+        return ""
+    if isinstance(source, GeneratedSource):
+        return source.origin(place.line) or ""
+    if place.line:
+        return f"line {place.line}"
+    tensor = re.search(r":op \d+ \((.*)\)$", place.file, re.DOTALL)
+    return tensor[1] if tensor else place.file.rpartition(":")[2]
 
 
 def at_op(op: Operation, message: str, notes: Iterable[Diagnostic] = ()) -> Diagnostic:

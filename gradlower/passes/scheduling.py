@@ -6,10 +6,10 @@ the present one. Ops are numbered by their present place throughout.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
 
 from gradlower.analysis.memory import bytes_of
 from gradlower.analysis.variables import effect_orders
@@ -25,49 +25,59 @@ def order_for_memory(compilation: Compilation) -> None:
 
 
 def _reorder(function: FuncOp) -> None:
-    graph = _Graph(function)
-    present = range(len(graph.ops))
+    *ops, returning = function.body.ops
+    place, returned = {op: index for index, op in enumerate(ops)}, set(returning.operands)
+    sizes = {x: bytes_of(x) for x in (*function.args, *(x for op in ops for x in op.results))}
+    steps = [
+        Step(
+            [place[x.owner] for x in op.operands if x.owner in place],  # type: ignore[index]
+            sum(sizes[x] for x in op.results),
+            {x: sizes[x] for x in op.operands if sizes[x] and x not in returned},
+            effect_of(op) is Effect.WRITE or not returned.isdisjoint(op.results),
+        )
+        for op in ops
+    ]
+    for before, after in effect_orders(ops):
+        steps[after].needs.append(before)
+    for op in ops:
+        op.detach()
+    function.body.block.insert_ops_before([ops[index] for index in low_peak_order(steps)], returning)
+
+
+class Step(NamedTuple):
+    """An op, as far as memory goes."""
+
+    needs: list[int]  # The steps that must come before it.
+    made: int  # Bytes.
+    held: Mapping[Hashable, int]  # The tensors whose memory it may free, with their bytes.
+    is_end: bool  # Whether it is a goal even if other steps follow it.
+
+
+def low_peak_order(steps: Sequence[Step]) -> Sequence[int]:
+    graph = _Graph(steps)
     deepest_first = sorted(graph.ends, key=lambda op: -graph.depth[op])
     # The longest chain is the forward pass and then the backward pass. Updates branch off it, and can run
     # as soon as it has passed them, or else at the end, when the activations are gone.
     released = graph.latest_ancestor_in(graph.on_demand(deepest_first[:1], eager=False))
     early = sorted(graph.ends, key=lambda op: (released[op], graph.depth[op]))
-    best = min(present, graph.on_demand(early), graph.on_demand(early[::-1]), key=graph.peak)
-    block = function.body.block
-    assert block.last_op
-    for op in graph.ops:
-        op.detach()
-    block.insert_ops_before([graph.ops[index] for index in best], block.last_op)
+    return min(range(len(steps)), graph.on_demand(early), graph.on_demand(early[::-1]), key=graph.peak)
 
 
 class _Graph:
-    def __init__(self, function: FuncOp) -> None:
-        *self.ops, returning = function.body.ops
-        place = {op: index for index, op in enumerate(self.ops)}
-        self.needs = [[place[x.owner] for x in op.operands if x.owner in place] for op in self.ops]  # type: ignore[index]
-        for before, after in effect_orders(self.ops):
-            self.needs[after].append(before)
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self.needs = [list(step.needs) for step in steps]
         self.depth: list[int] = []
-        self.followers: list[list[int]] = [[] for _ in self.ops]
+        self.followers: list[list[int]] = [[] for _ in steps]
         for index, needed in enumerate(self.needs):
             # Working on the deepest operand first keeps the others from waiting in memory.
             needed[:] = sorted(dict.fromkeys(needed), key=lambda op: -self.depth[op])
             self.depth.append(self.depth[needed[0]] + 1 if needed else 0)
             for op in needed:
                 self.followers[op].append(index)
-        returned = set(returning.operands)
-        self.ends = [
-            index
-            for index, op in enumerate(self.ops)
-            if not self.followers[index] or effect_of(op) is Effect.WRITE or returned.intersection(op.results)
-        ]
-        self.sizes = {x: bytes_of(x) for x in (*function.args, *(x for op in self.ops for x in op.results))}
-        self.made = [sum(self.sizes[x] for x in op.results) for op in self.ops]
-        # The tensors whose memory each op may free, and the ops that use each of those.
-        self.held = [
-            [x for x in dict.fromkeys(op.operands) if self.sizes[x] and x not in returned] for op in self.ops
-        ]
-        self.users: dict[SSAValue, list[int]] = {}
+        self.ends = [index for index, step in enumerate(steps) if step.is_end or not self.followers[index]]
+        self.sizes = {tensor: size for step in steps for tensor, size in step.held.items()}
+        self.made, self.held = [step.made for step in steps], [step.held for step in steps]
+        self.users: dict[Hashable, list[int]] = {}
         for index, tensors in enumerate(self.held):
             for tensor in tensors:
                 self.users.setdefault(tensor, []).append(index)

@@ -1,0 +1,111 @@
+"""Builds a C file that gradlower wrote with `$CC`, and calls it."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+
+from gradlower.backends.c.dialect import FAULTS
+from gradlower.backends.c.interface import Interface, Slot
+from gradlower.backends.c.scratch import ALIGNMENT
+from gradlower.backends.loaded import Signature, TensorSpec
+from gradlower.dialects.dtypes import Array
+from gradlower.dialects.functions import signature_key
+from gradlower.errors import Diagnostic, InputError, Location, Source, note, read_bytes
+
+_FLAGS = "-O3 -march=native"
+_SCRATCH_BYTES = re.compile(r"^#define \w+_SCRATCH_BYTES (\d+)$", re.MULTILINE)
+
+
+def load(path: Path) -> CModel:
+    return CModel(Source.decode(read_bytes(path), str(path)).text, str(path))
+
+
+class CModel:
+    """The text of a C file, built and loaded, with a state of its own."""
+
+    def __init__(self, text: str, name: str) -> None:
+        interface, scratch = Interface.read(text), _SCRATCH_BYTES.search(text)
+        if interface is None or scratch is None:
+            message = "this is no file of `gradlower compile --target c`, or its last comment is gone"
+            raise InputError(Diagnostic(message, Location(name)))
+        self._calls = {call.key: call for call in interface.calls}
+        self._library = _built(text, name)
+        self._state, self._scratch = _aligned(interface.state_bytes), _aligned(int(scratch[1]))
+        self._memory = [ctypes.c_void_p(x.ctypes.data) for x in (self._state, self._scratch)]
+        self._members = {
+            slot.key: self._state[offset : offset + slot.bytes].view(slot.dtype.numpy).reshape(slot.shape)
+            for slot, offset in sorted(interface.offsets, key=lambda member: member[0].key)
+        }
+        self._library[f"{interface.prefix}_init"](self._memory[0])
+        self.signatures = {x.key: Signature(_specs(x.inputs), _specs(x.outputs)) for x in interface.calls}
+        self.weights = {key: TensorSpec(x.shape, x.dtype) for key, x in self._members.items()}
+
+    def call(self, signature: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        call = self._calls[signature]
+        outputs = {slot.key: np.empty(slot.shape, slot.dtype.numpy) for slot in call.outputs}
+        arrays = [*(inputs[slot.key] for slot in call.inputs), *outputs.values()]
+        if code := getattr(self._library, call.name)(*self._memory, *(ctypes.c_void_p(x.ctypes.data) for x in arrays)):
+            raise InputError(f"'{signature}' fails, and changes nothing: {list(FAULTS.values())[code - 1]}")
+        return outputs
+
+    def get_weights(self) -> dict[str, Array]:
+        return {key: member.copy() for key, member in self._members.items()}
+
+    def set_weights(self, weights: Mapping[str, Array]) -> None:
+        for key, member in self._members.items():
+            member[...] = weights[key]
+
+
+class ByPosition:
+    """A model as `--verify` calls it."""
+
+    def __init__(self, model: CModel, interface: Interface) -> None:
+        self._model, self._calls = model, {call.key: call for call in interface.calls}
+
+    def call(self, entry: FuncOp, inputs: Sequence[Array]) -> list[Array]:
+        call = self._calls[signature_key(entry)]
+        named = {x.key: np.require(inputs[x.position], requirements="CA") for x in call.inputs}
+        outputs = self._model.call(call.key, named)
+        return [outputs[x.key] for x in sorted(call.outputs, key=lambda slot: slot.position)]
+
+    @property
+    def variables(self) -> Mapping[str, Array]:
+        return self._model.get_weights()
+
+
+def _specs(slots: Sequence[Slot]) -> dict[str, TensorSpec]:
+    return {slot.key: TensorSpec(slot.shape, slot.dtype.numpy) for slot in slots}
+
+
+def _aligned(size: int) -> Array:
+    memory = np.zeros(size + ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + size]
+
+
+def _built(text: str, name: str) -> ctypes.CDLL:
+    compiler = [*shlex.split(os.environ.get("CC") or "cc"), *shlex.split(os.environ.get("CFLAGS", _FLAGS))]
+    advice = note(f"CC names a C compiler for this machine, and CFLAGS its flags ({_FLAGS} if unset)")
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(folder, "model.c"), Path(folder, "model.so")
+        source.write_text(text, "utf-8")
+        try:
+            command = [*compiler, "-shared", "-fPIC", source.name, "-o", library.name, "-lm"]
+            subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True, errors="replace")
+            return ctypes.CDLL(str(library))
+        except OSError as error:
+            cause = str(error)
+        except subprocess.CalledProcessError as error:
+            cause = next((x for x in error.stderr.splitlines() if "error" in x), f"it exits with {error.returncode}")
+    message = f"cannot build with '{shlex.join(compiler)}': {cause}"
+    raise InputError(Diagnostic(message, Location(name), (advice,)))

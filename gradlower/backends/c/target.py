@@ -1,0 +1,103 @@
+"""The target `c`: one file of C99, with no runtime and no heap."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+from xdsl.dialects.builtin import ModuleOp
+
+from gradlower.analysis.facts import Facts
+from gradlower.backends.backend import Backend, Runner
+from gradlower.backends.c.interface import Interface
+from gradlower.backends.c.passes import check_inputs, compute_initial_values, convert_to_nests
+from gradlower.backends.c.writer import CFiles, write_c
+from gradlower.dialects.dtypes import BF16, F16, F32
+from gradlower.dialects.functions import signature_key
+from gradlower.dialects.operation import TableOp
+from gradlower.passes.compilation import Compilation, Options, Pass
+from gradlower.passes.legality import check_legality
+from gradlower.passes.state.weights_io import GET, SET
+from gradlower.rules.library import Rules, builtin_rules
+
+_KEPT = ("tf.Const", "tf.VarHandleOp", "tf.ReadVariableOp", "tf.AssignVariableOp", "tf._CallOnce", "tf.If", "tf.While")
+_ONLY_MOVE = ("nest.view", "nest.gather", "nest.bitcast", "nest.empty", "nest.select", "nest.check")
+_MOST_ELEMENTS = (1 << 31) - 1  # Indices are ints.
+
+PASSES_AFTER = {
+    "drop-file-signatures": (Pass("check-inputs-static", check_inputs),),
+    "lower-until-legal": (
+        Pass("compute-initial-values", compute_initial_values),
+        Pass("convert-to-nests", convert_to_nests),
+        Pass("check-legality", check_legality),
+    ),
+}
+
+
+class C(Backend):
+    name = "c"
+    suffixes = (".c", ".h")
+    passes_after = PASSES_AFTER
+    static_shapes = True
+    notices = {"fixed_seed": "C has no source of chance, so a random op without a seed gets a fixed one"}  # noqa: RUF012
+
+    def __init__(self) -> None:
+        self._written: WeakKeyDictionary[Compilation, CFiles] = WeakKeyDictionary()
+
+    @property
+    def tuning(self) -> Rules:
+        return builtin_rules("targets/c/tuning")
+
+    @property
+    def conversions(self) -> Rules:
+        return builtin_rules("targets/c/nests")
+
+    def why_illegal(self, op: TableOp, facts: Facts) -> str | None:
+        tensors = [x for x in facts.of((*op.operands, *op.results)) if x.dtype.name != "resource"]
+        if op.row.dialect != "nest" and op.name not in _KEPT:
+            return f"c has no '{op.name}'"
+        for tensor in tensors:
+            if not tensor.dtype.is_numeric:
+                return f"c has no tensors of {tensor.dtype}; do that step outside the model"
+            if not tensor.is_static:
+                return f"c needs static sizes, and this is a {tensor}; give it a fixed size, and pad or mask the rest"
+            if math.prod(map(int, tensor.dims)) > _MOST_ELEMENTS:
+                return f"c counts in 32 bits, which {tensor} exceeds; use a smaller batch"
+        dtypes = {x.dtype for x in tensors}
+        stored_only = {x for x in dtypes if x in (F16, BF16) or x.kind == "complex"}
+        only_moves = op.name in (*_KEPT, *_ONLY_MOVE) or op.attrs.get("by") == "set"
+        is_conversion = op.name == "nest.cast" and dtypes in ({F16, F32}, {BF16, F32})
+        if stored_only and not (only_moves or is_conversion):
+            return f"c stores {min(map(str, stored_only))}, but does not compute in it"
+        return None
+
+    def files(self, compilation: Compilation, stem: str) -> Sequence[bytes]:
+        written = self._write(compilation, stem)
+        return [text.encode() for text in (written.source, written.header)]
+
+    def _write(self, compilation: Compilation, stem: str) -> CFiles:
+        # The state is plain data, so the two signatures of --weights-io need no code.
+        added = (GET, SET) if compilation.options.weights_io else ()
+        with_code = [entry for entry in compilation.entries if signature_key(entry) not in added]
+        written = self._written[compilation] = write_c(compilation.module, compilation.entries, with_code, stem)
+        return written
+
+    def runners(self, compilation: Compilation) -> Mapping[str, Runner]:
+        from gradlower.backends.c.loader import ByPosition, CModel
+
+        source = self._write(compilation, "model").source
+        interface = Interface.read(source)
+        assert interface
+        return {"in C": ByPosition(CModel(source, "--verify"), interface)}
+
+    def summary(self, compilation: Compilation) -> Iterator[str]:
+        written = self._written.get(compilation) or self._write(compilation, "model")
+        yield (
+            f"state: {written.state_bytes} bytes, scratch: {written.scratch_bytes} bytes, "
+            f"constants: {written.constant_bytes} bytes"
+        )
+
+
+TARGET = C()

@@ -1,0 +1,213 @@
+"""Prints a module of `nest` ops as a C file and its header."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from gradlower.backends.c.formulas import c_type, literals
+from gradlower.backends.c.fusion import Kernel
+from gradlower.backends.c.graph import Buffer, Kind, Node, Ref, Storage
+from gradlower.backends.c.interface import Call, Interface, Slot
+from gradlower.backends.c.kernels import KernelText, block
+from gradlower.backends.c.names import quoted
+from gradlower.backends.c.scratch import Plan, planned
+from gradlower.backends.c.tracing import Tracer, assigned_by
+from gradlower.dialects.dtypes import DType
+from gradlower.dialects.functions import reachable
+from gradlower.passes.state.initializers import initializers_of
+
+_WORD = re.compile(r"\w+")
+_DEFINED = re.compile(r"^(?:#define (\w+)|INLINE \w+ (\w+)|typedef .* (\w+);)", re.MULTILINE)
+_NUMBERS_PER_LINE = 8
+
+
+class CFiles(NamedTuple):
+    source: str
+    header: str
+    state_bytes: int
+    scratch_bytes: int
+    constant_bytes: int
+
+
+@cache
+def _prelude() -> list[tuple[set[str], str]]:
+    """Its parts, each with the names that it defines."""
+    parts = files(__package__).joinpath("prelude.h").read_text("utf-8").strip().split("\n\n")
+    return [({"".join(names) for names in _DEFINED.findall(part)}, part) for part in parts]
+
+
+def _prelude_for(code: str) -> list[str]:
+    words, needed = set(_WORD.findall(code)), list[str]()
+    for names, part in reversed(_prelude()):
+        if names & words:
+            needed.insert(0, part)
+            words.update(_WORD.findall(part))
+    return needed
+
+
+def write_c(module: ModuleOp, entries: Sequence[FuncOp], with_code: Sequence[FuncOp], stem: str) -> CFiles:
+    """The state has the variables of all the `entries`, and those `with_code` become functions."""
+    taken = [name for names, _ in _prelude() for name in names]
+    interface = Interface.of(stem, with_code, reachable(module, entries), taken)
+    writer = _Writer(module, interface)
+    functions = [writer.initializer(initializers_of(module, entries))]
+    functions += (writer.function(entry, call) for entry, call in zip(with_code, interface.calls, strict=True))
+    code = [*writer.definitions, *functions]
+    header = "\n".join(interface.header(writer.scratch_bytes))
+    parts = [
+        "/* Written by gradlower. It is C99, and repeats its header, so that it builds on its own. */",
+        header,
+        "#include <math.h>\n#include <string.h>",
+        *_prelude_for("\n".join(code)),
+        *writer.arrays,
+        *code,
+        interface.description,
+    ]
+    return CFiles(
+        "\n\n".join(parts) + "\n",
+        f"/* Written by gradlower. */\n{header}\n",
+        interface.state_bytes,
+        max(writer.scratch_bytes, 64),
+        writer.constant_bytes,
+    )
+
+
+class _Writer:
+    """The names that it makes have no underscore, so no public name can equal one."""
+
+    def __init__(self, module: ModuleOp, interface: Interface) -> None:
+        self._module, self._interface = module, interface
+        self.definitions: list[str] = []
+        self.arrays: list[str] = []
+        self.scratch_bytes = self.constant_bytes = 0
+        self._kernels: dict[tuple[str, ...], str] = {}
+        self._constants: dict[tuple[DType, bytes], str] = {}
+        self._offsets: dict[Buffer | Kernel, int] = {}
+
+    def initializer(self, initializers: Sequence[FuncOp]) -> str:
+        """It has no scratch, so every initial value must be a constant."""
+        name = self._interface.prefix
+        calls = (line for function in initializers for line in self._calls(self._plan(function, [], []), 0))
+        body = ["memset(state, 0, sizeof *state);", *(x for x in calls if not x.startswith("memset"))]
+        return "\n".join(block(f"void {name}_init({name}_state *state)", body))
+
+    def function(self, entry: FuncOp, call: Call) -> str:
+        plan = self._plan(entry, call.inputs, call.outputs)
+        self.scratch_bytes = max(self.scratch_bytes, plan.bytes)
+        calls = self._calls(plan, 0)
+        words = set(_WORD.findall(re.sub(r"/\*.*\*/", "", "\n".join(calls))))
+        parameters = ["state", "arena", *(f"the_{slot.name}" for slot in (*call.inputs, *call.outputs))]
+        threads = "PARALLEL " * ("PARALLEL" in words)
+        body = [
+            "unsigned char *const arena = (unsigned char *)scratch;",
+            "const unsigned mode = FLOAT_MODE();",
+            "int fault = 0;",
+            *(f"(void){name};" for name in parameters if name not in words),
+            f"{threads}SET_FLOAT_MODE(mode | FLUSH_SUBNORMALS);",
+            *calls,
+            *["done:"] * ("goto" in words),
+            f"{threads}SET_FLOAT_MODE(mode);",
+            "return fault;",
+        ]
+        return "\n".join(block(self._interface.prototype(call, "the_"), body))
+
+    def _plan(self, function: FuncOp, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Plan:
+        state = {x.key: _buffer(x, Storage.STATE, f"state->{x.name}") for x in self._interface.state}
+        assigned = assigned_by(self._module, function.body.ops)
+        arguments, results = (
+            {x.position: _buffer(x, Storage.ARGUMENT, f"the_{x.name}") for x in side} for side in (inputs, outputs)
+        )
+        tracer = Tracer(self._module, {key: buffer.whole for key, buffer in state.items()})
+        tracer.run_into(function, [arguments[at].whole for at in sorted(arguments)], results, {x: state[x] for x in assigned})
+        return planned(tracer.graph)
+
+    def _calls(self, plan: Plan, base: int) -> list[str]:
+        self._offsets |= {item: base + offset for item, offset in plan.offsets.items()}
+        return [line for kernel in plan.kernels for line in self._statement(kernel, plan)]
+
+    def _statement(self, kernel: Kernel, plan: Plan) -> Iterator[str]:
+        main = kernel.first(Kind.CONTRACT) or kernel.first(Kind.REDUCE) or kernel.nodes[0]
+        if origin := next(filter(None, (node.origin for node in (main, *kernel.nodes))), ""):
+            yield f"/* {quoted(origin)[1:-1]} */"
+        inner = [self._calls(plan.inner[graph], self._offsets[kernel]) for graph in main.graphs]
+        if main.kind is Kind.WHILE:
+            yield from block("for (;;)", [*inner[0], f"if (!{self._element(main.targets[-1])}) break;", *inner[1]])
+        elif main.kind is Kind.IF:
+            yield from block(f"if ({self._element(main.loads[0])})", inner[0])[:-1]
+            yield from block("} else", inner[1])
+        elif len(kernel.nodes) == 1 and _moves_bytes(main):
+            (source,), target = main.loads, main.target
+            size = source.access.count * source.buffer.dtype.numpy.itemsize
+            if source.buffer.is_in_memory:
+                yield f"memcpy({self._address(target)}, {self._address(source)}, {size});"
+            else:
+                yield f"memset({self._address(target)}, 0, {size});"
+        else:
+            yield self._call(KernelText(kernel))
+
+    def _call(self, text: KernelText) -> str:
+        places = sorted(text.operands.names.items(), key=lambda item: item[0] in text.operands.written)
+        parameters = [f"{'const ' * (x not in text.operands.written)}{c_type(x.dtype)} *RESTRICT {name}" for x, name in places]
+        body = text.body
+        if text.faults:
+            codes = "".join(f"{x}_fault ? {self._interface.fault(x)} : " for x in text.faults)
+            body = [*(f"int {x}_fault = 0;" for x in text.faults), *body, f"return {codes}0;"]
+        if (key := (*parameters, *body)) not in self._kernels:
+            self._kernels[key] = name = f"{text.kind.name.lower()}{len(self._kernels) + 1}"
+            head = f"KERNEL {'int' if text.faults else 'void'} {name}({', '.join(parameters) or 'void'})"
+            self.definitions.append("\n".join(block(_wrapped(head), body)))
+        call = f"{self._kernels[key]}({', '.join(self._address(x.whole) for x, _ in places)})"
+        return f"if ((fault = {call})) goto done;" if text.faults else "PARALLEL " * text.is_shared + f"{call};"
+
+    def _element(self, ref: Ref) -> str:
+        return f"*({self._address(ref)})"
+
+    def _address(self, ref: Ref) -> str:
+        root, type = ref.buffer.root, c_type(ref.buffer.dtype)
+        if root.storage is Storage.SCRATCH:
+            address = f"({type} *)(arena + {self._offsets[root]})"
+        elif root.storage is Storage.CONSTANT:
+            address = self._constant(root)
+        else:
+            address = f"({type} *)" * (root.dtype.kind in ("bool", "complex")) + root.name
+        return address + f" + {ref.access.offset}" * bool(ref.access.offset)
+
+    def _constant(self, buffer: Buffer) -> str:
+        assert buffer.value is not None
+        if (key := (buffer.dtype, buffer.value.tobytes())) not in self._constants:
+            self._constants[key] = name = f"constant{len(self._constants) + 1}"
+            self.constant_bytes += buffer.bytes
+            numbers = literals(buffer.value, buffer.dtype)
+            rows = (numbers[at : at + _NUMBERS_PER_LINE] for at in range(0, len(numbers), _NUMBERS_PER_LINE))
+            head = f"static const {c_type(buffer.dtype)} {name}[{buffer.count}] ="
+            self.arrays.append("\n".join(block(head, (", ".join(row) + "," for row in rows))) + ";")
+        return self._constants[key]
+
+
+def _buffer(slot: Slot, storage: Storage, name: str) -> Buffer:
+    return Buffer(slot.dtype, slot.count, storage if slot.count else Storage.UNDEFINED, name)
+
+
+def _moves_bytes(node: Node) -> bool:
+    """Whether memcpy or memset does the job."""
+    if node.kind is Kind.BITCAST:
+        return True
+    if node.function not in ("copy", "set") or not node.target.is_dense:
+        return False
+    (source,) = node.loads
+    if source.buffer.is_in_memory:
+        return source.is_dense
+    return source.buffer.storage is not Storage.IOTA and not any(source.buffer.number.tobytes())
+
+
+def _wrapped(head: str) -> str:
+    parameters = re.sub(r"(?<!,) ", "\0", head)
+    return textwrap.fill(parameters, 110, subsequent_indent=" " * 8).replace("\0", " ")
