@@ -28,7 +28,9 @@ class For(NamedTuple):
 
     def __str__(self) -> str:
         advance = f"{self.name}++" if self.step == 1 else f"{self.name} += {self.step}"
-        return f"for (int {self.name} = {self.start}; {self.name} < {self.stop}; {advance})"
+        # gcc drops the pragma of a loop whose condition holds a choice.
+        end, stop = ("", self.stop) if isinstance(self.stop, int) else (f", {self.name}_end = {self.stop}", f"{self.name}_end")
+        return f"for (int {self.name} = {self.start}{end}; {self.name} < {stop}; {advance})"
 
 
 def block(head: str, body: Iterable[str]) -> list[str]:

@@ -11,11 +11,22 @@ from gradlower.dialects.tensor import Tensor
 from gradlower.errors import LoweringError
 from gradlower.interpreter import Interpreter
 from gradlower.passes.compilation import Compilation
+from gradlower.passes.raising import target_ops
 from gradlower.passes.rewriting import lowering_stage, rewrite_all
 from gradlower.passes.state.initializers import initializers_of
 from gradlower.rules.library import Rules
 
 _ONLY_ASSIGNS = ("tf.Const", "tf.VarHandleOp", "tf.AssignVariableOp", "func.return")
+
+
+def dequantize(compilation: Compilation) -> None:
+    """Computes the quantised ops of a .tflite source in float."""
+    values = (x for op in target_ops(compilation.module) for x in (*op.operands, *op.results))
+    if any("quant" in Tensor.of_type(value.type).dtype.name for value in values):
+        from gradlower.backends.tflite.passes import dequantizing  # Such a source has loaded that back end.
+
+        dequantizing.dequantize(compilation.module)
+        compilation.notices["quantised ops are computed in float, and their weights are stored as f32"] = None
 
 
 def check_inputs(compilation: Compilation) -> None:

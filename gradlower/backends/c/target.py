@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,12 +13,14 @@ from xdsl.dialects.builtin import ModuleOp
 from gradlower.analysis.facts import Facts
 from gradlower.backends.backend import Backend, Runner
 from gradlower.backends.c.interface import Interface
-from gradlower.backends.c.passes import check_inputs, compute_initial_values, convert_to_nests
+from gradlower.backends.c.passes import check_inputs, compute_initial_values, convert_to_nests, dequantize
 from gradlower.backends.c.writer import CFiles, write_c
 from gradlower.dialects.dtypes import BF16, F16, F32
-from gradlower.dialects.functions import signature_key
+from gradlower.dialects.functions import entry_points, signature_key
 from gradlower.dialects.operation import TableOp
 from gradlower.passes.compilation import Compilation, Options, Pass
+from gradlower.errors import LoweringError
+from gradlower.passes.control import lower_control_flow
 from gradlower.passes.legality import check_legality
 from gradlower.passes.state.weights_io import GET, SET
 from gradlower.rules.library import Rules, builtin_rules
@@ -72,6 +75,21 @@ class C(Backend):
         if stored_only and not (only_moves or is_conversion):
             return f"c stores {min(map(str, stored_only))}, but does not compute in it"
         return None
+
+    def compile(self, module: ModuleOp, signature: str | None, options: Options) -> Compilation:
+        """A loop stays a loop, unless its sizes are static only once it is unrolled."""
+        if any("while" in op.name.lower() for op in module.walk()):
+            kept = Pass("lower-control-flow", partial(lower_control_flow, keeps_loops=True))
+            with suppress(LoweringError):
+                clone = module.clone()
+                compilation = Compilation(clone, entry_points(clone, signature), options)
+                compilation.run(kept if x.name == kept.name else x for x in self.pipeline)
+                return compilation
+        return super().compile(module, signature, options)
+
+    @property
+    def pipeline(self) -> list[Pass]:
+        return [Pass("dequantize", dequantize), *super().pipeline]
 
     def files(self, compilation: Compilation, stem: str) -> Sequence[bytes]:
         written = self._write(compilation, stem)

@@ -37,8 +37,8 @@ class Scope:
 
 
 class Blocks:
-    def __init__(self, module: ModuleOp, function: FuncOp, settings: Settings) -> None:
-        self._module, self.settings = module, settings
+    def __init__(self, module: ModuleOp, function: FuncOp, settings: Settings, keeps_loops: bool) -> None:
+        self._module, self.settings, self.keeps_loops = module, settings, keeps_loops
         self.facts = Facts()
         self.location = function.location  # Of the source op at hand.
         self.op_count = 0  # Of the ops so far that will compute something.

@@ -91,7 +91,8 @@ class Loop:
     def _iterations_to_unroll(self, values: Values) -> int | None:
         """Runs just what the condition depends on. None if the loop is long or decides at run time."""
         ops, iterations = loop_slice(self._cond, self._body).ops, 0
-        while (goes_on := self._facts[self._test(values)].number) and iterations < MAX_UNROLLED_STEPS:
+        most = 1 if self._blocks.keeps_loops else MAX_UNROLLED_STEPS
+        while (goes_on := self._facts[self._test(values)].number) and iterations < most:
             values, iterations = self._run(self._body, values, ops), iterations + 1
         return iterations if goes_on == 0 else None
 
