@@ -12,7 +12,7 @@ from xdsl.dialects import builtin
 from xdsl.ir import Attribute, BuiltinAttribute, Data
 
 from gradlower.dialects.dtypes import DType, dtype_of_attribute
-from gradlower.dialects.sizes import IllTyped
+from gradlower.dialects.sizes import IllTyped, Size
 from gradlower.dialects.tensor import SMALL_CONSTANT_BYTES, Tensor, constant_of_bytes
 from gradlower.dialects.tf_type import ShapeAttr
 
@@ -69,7 +69,7 @@ class AttributeSpec:
                 return value
             case (Kind.RAW, _) | (Kind.FUNCTION, str()):
                 return value
-            case Kind.INT, int() | np.integer():
+            case Kind.INT, int() | np.integer() | Size():  # An unknown size makes a rule decline.
                 return int(value)
             case Kind.FLOAT, int() | float() if not isinstance(value, bool):
                 return float(np.float32(value))

@@ -146,6 +146,16 @@ class Graph:
         self.nodes.append(node)
         return node
 
+    def drop_dead_nodes(self) -> None:
+        needed: set[Buffer] = set()
+        for node in reversed(self.nodes):
+            is_used = any(target.buffer in needed for target in node.targets)
+            if node.fault and not is_used:
+                node.loads[0] = node.loads[1]  # Only the condition is left of a check.
+            if is_used or node.fault or node.is_final or node.graphs:
+                needed.update([ref.buffer for ref in node.reads], node.bases, [x.buffer for x in node.targets])
+        self.nodes = [node for node in self.nodes if node.graphs or node.target.buffer in needed]
+
 
 def copy_of(ref: Ref, origin: str) -> Node:
     return Node(Kind.MAP, [ref], [Buffer(ref.buffer.dtype, ref.access.count).whole], "copy", origin)

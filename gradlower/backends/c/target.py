@@ -59,8 +59,6 @@ class C(Backend):
 
     def why_illegal(self, op: TableOp, facts: Facts) -> str | None:
         tensors = [x for x in facts.of((*op.operands, *op.results)) if x.dtype.name != "resource"]
-        if op.row.dialect != "nest" and op.name not in _KEPT:
-            return f"c has no '{op.name}'"
         for tensor in tensors:
             if not tensor.dtype.is_numeric:
                 return f"c has no tensors of {tensor.dtype}; do that step outside the model"
@@ -68,6 +66,8 @@ class C(Backend):
                 return f"c needs static sizes, and this is a {tensor}; give it a fixed size, and pad or mask the rest"
             if math.prod(map(int, tensor.dims)) > _MOST_ELEMENTS:
                 return f"c counts in 32 bits, which {tensor} exceeds; use a smaller batch"
+        if op.row.dialect != "nest" and op.name not in _KEPT:
+            return f"c has no '{op.name}'"
         dtypes = {x.dtype for x in tensors}
         stored_only = {x for x in dtypes if x in (F16, BF16) or x.kind == "complex"}
         only_moves = op.name in (*_KEPT, *_ONLY_MOVE) or op.attrs.get("by") == "set"

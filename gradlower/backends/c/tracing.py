@@ -267,6 +267,7 @@ class Tracer:
             self.store(buffer, results[at])
         for name, buffer in variables.items():
             self.store(buffer, self.variables[name])
+        self.graph.drop_dead_nodes()
 
     def _control(
         self,
