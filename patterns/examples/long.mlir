@@ -54,3 +54,9 @@ func.func @pool_of_rows(%x: tensor<1x3x7x2xf32>) {
   %0 = "tf.AvgPool"(%x) <{ksize = [1, 1, 4, 1], padding = "SAME", strides = [1, 2, 3, 1]}> : (tensor<1x3x7x2xf32>) -> tensor<1x2x3x2xf32>
   return
 }
+
+func.func @shares(%x: tensor<2x16384xf32>) {
+  %both = "tf.Const"() <{value = dense<[0, 1]> : tensor<2xi32>}> : () -> tensor<2xi32>
+  %0 = "tf.Sum"(%x, %both) : (tensor<2x16384xf32>, tensor<2xi32>) -> tensor<f32>
+  return
+}

@@ -12,7 +12,12 @@ from gradlower.backends.c.interface import Interface
 from gradlower.dialects.functions import EXPORTED_NAMES, entry_point
 
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
-SANITIZED = ["-O1", "-march=native", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+SANITIZED = [
+    "-O1",
+    "-march=native",
+    "-fsanitize=address,undefined,float-cast-overflow",
+    "-fno-sanitize-recover=all",
+]
 
 # Each buffer has its exact size, and whatever a call should not read holds NaN bits.
 DRIVER = """
@@ -65,7 +70,9 @@ def run(program, calls, compiler=("gcc", *SANITIZED), launcher=(), **options):
         known = {call.key: call for call in Interface.read(source.decode()).calls}
         made = [known[key] if key else next(iter(known.values())) for key, _ in calls]
         Path(folder, "driver.c").write_text(DRIVER.replace("CALLS", "".join(map(_statement, made))))
-        arrays = (inputs[x.position] for call, (_, inputs) in zip(made, calls, strict=True) for x in call.inputs)
+        arrays = (
+            inputs[x.position] for call, (_, inputs) in zip(made, calls, strict=True) for x in call.inputs
+        )
         for command in (
             [*compiler, *STRICT, "-c", "model.c"],
             [*compiler, "-O0", "driver.c", "model.o", "-lm", "-o", "driver"],
@@ -78,18 +85,22 @@ def run(program, calls, compiler=("gcc", *SANITIZED), launcher=(), **options):
     for call in made:
         code, at, outputs = done.stdout[at], at + 1, {}
         for slot in call.outputs:
-            outputs[slot.position] = np.frombuffer(done.stdout, slot.dtype.numpy, slot.count, at).reshape(slot.shape)
+            outputs[slot.position] = np.frombuffer(done.stdout, slot.dtype.numpy, slot.count, at).reshape(
+                slot.shape
+            )
             at += slot.bytes
         results.append(code or [outputs[position] for position in sorted(outputs)])
     return results
 
 
 def run_each(cases, **options):
-    """Builds programs of one function each as one file, which is far quicker, and calls each on its inputs."""
+    """Builds programs of one function each as one file, which is far quicker, and calls each."""
     functions = []
     for index, (program, _) in enumerate(cases):
         (function := entry_point(gradlower.load(program))).detach()
         function.sym_name = StringAttr(f"case{index}")
         function.attributes[EXPORTED_NAMES] = ArrayAttr([function.sym_name])
         functions.append(function)
-    return run(ModuleOp(functions), [(f"case{at}", inputs) for at, (_, inputs) in enumerate(cases)], **options)
+    return run(
+        ModuleOp(functions), [(f"case{at}", inputs) for at, (_, inputs) in enumerate(cases)], **options
+    )

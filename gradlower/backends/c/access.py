@@ -52,7 +52,9 @@ class Access(NamedTuple):
 
     def stride_at(self, cut: int) -> int:
         """Along the axis of a finer nest on which one move takes `cut` steps."""
-        return next(x.stride * (cut // own) for x, own in zip(self.axes, self.cuts, strict=True) if own <= cut)
+        return next(
+            x.stride * (cut // own) for x, own in zip(self.axes, self.cuts, strict=True) if own <= cut
+        )
 
     @property
     def is_injective(self) -> bool:

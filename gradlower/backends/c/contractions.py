@@ -33,7 +33,9 @@ class Tile(NamedTuple):
 
 
 class Emitter(Protocol):
-    def add(self, kind: Kind, loads: list[Ref], target: Ref, function: str = "", **details: object) -> Ref: ...
+    def add(
+        self, kind: Kind, loads: list[Ref], target: Ref, function: str = "", **details: object
+    ) -> Ref: ...
 
     def copied(self, ref: Ref) -> Ref: ...
 
@@ -56,7 +58,10 @@ def contracted(emitter: Emitter, operands: Sequence[Ref], result: Buffer) -> Ref
         return emitter.reduced(products, Ref(result, Access.of([result.count, terms], [1, 0])), "add")
     packed = [_packed(emitter, operand, loops, best) for operand in operands]
     loads = [
-        Ref(x.buffer, Access.of([y.size for y in kept], [x.access.stride_at(y.cut) for y in kept], x.access.offset))
+        Ref(
+            x.buffer,
+            Access.of([y.size for y in kept], [x.access.stride_at(y.cut) for y in kept], x.access.offset),
+        )
         for x in packed
     ]
     summed = tuple(Summed(x.size, _strides(packed, x)) for x in _loops(packed, terms) if x.cut < terms)
@@ -77,11 +82,14 @@ def _moving(operand: Ref, loops: Sequence[Loop]) -> list[Loop]:
     return [loop for loop in loops if operand.access.stride_at(loop.cut)]
 
 
-def _tiled_cost(emitter: Emitter, operands: Sequence[Ref], loops: Sequence[Loop], kept: Sequence[Loop], along: Loop) -> float:
+def _tiled_cost(
+    emitter: Emitter, operands: Sequence[Ref], loops: Sequence[Loop], kept: Sequence[Loop], along: Loop
+) -> float:
     rows, (tile, *_) = best_rows(operands, kept, along)
     planes = operands[0].access.count / along.size / (rows.size if rows else 1)
     moved = sum(
-        math.prod(loop.size for loop in _moving(operand, loops)) / (16 if emitter.is_invariant(operand) else 1)
+        math.prod(loop.size for loop in _moving(operand, loops))
+        / (16 if emitter.is_invariant(operand) else 1)
         for operand in operands
         if operand.access.stride_at(along.cut) not in (0, 1)
     )
@@ -113,9 +121,13 @@ def best_rows(operands: Sequence[Ref], kept: Sequence[Loop], along: Loop) -> tup
     def cost(rows: Loop | None) -> float:
         # Of two that are about as good, the inner one reads less far apart.
         distance = math.log2(rows.cut) / 50 if rows else 0
-        return sum(tile(rows, cpu).cost * weight for cpu, weight in ((CPUS[0], 32), (CPUS[-1], 1))) * (1 + distance) / (rows.size if rows else 1)
+        return (
+            sum(tile(rows, cpu).cost * weight for cpu, weight in ((CPUS[0], 32), (CPUS[-1], 1)))
+            * (1 + distance)
+            / (rows.size if rows else 1)
+        )
 
-    best = min([loop for loop in kept if loop != along] or [None], key=cost)
+    best = min((loop for loop in kept if loop != along), key=cost, default=None)
     return best, [tile(best, cpu) for cpu in CPUS]
 
 

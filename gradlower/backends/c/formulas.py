@@ -9,8 +9,9 @@ import numpy as np
 
 from gradlower.dialects.dtypes import BF16, BOOL, F16, F32, F64, U32, U64, Array, DType
 
-_LIBM = "floor ceil sqrt exp expm1 log log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf erfc"
-# {T} is the element type, {U} an unsigned one in which it wraps round, and {f} the suffix of a float function.
+_ANGULAR = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
+_LIBM = ("floor", "ceil", "sqrt", "exp", "expm1", "log", "log1p", "erf", "erfc", *_ANGULAR)
+# {T} is the element type, {U} an unsigned one in which it wraps round, and {f} the suffix of `sinf`.
 _ANY = {
     "copy": "{0}",
     "check": "{0}",
@@ -22,22 +23,33 @@ _ANY = {
 }
 _FLOAT = {
     **_ANY,
-    **{name: f"{name}{{f}}({{0}})" for name in _LIBM.split()},
+    **{name: f"{name}{{f}}({{0}})" for name in _LIBM},
     **{"neg": "-({0})", "add": "{0} + {1}", "sub": "{0} - {1}", "mul": "{0} * {1}", "div": "{0} / {1}"},
-    **{"abs": "fabs{f}({0})", "round": "rint{f}({0})", "pow": "pow{f}({0}, {1})", "atan2": "atan2{f}({0}, {1})"},
+    **{
+        "abs": "fabs{f}({0})",
+        "round": "rint{f}({0})",
+        "pow": "pow{f}({0}, {1})",
+        "atan2": "atan2{f}({0}, {1})",
+    },
     "sign": "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}",
     "rsqrt": "1 / sqrt({0})",
     "sigmoid": "1 / (1 + exp(-({0})))",
-    "max": "({0} < {1}) | ({1} != {1}) ? {1} : {0}",
-    "min": "({1} < {0}) | ({1} != {1}) ? {1} : {0}",
+    "max": "max_f{bits}({0}, {1})",
+    "min": "min_f{bits}({0}, {1})",
     "floor_div": "floor{f}({0} / {1})",
     "floor_mod": "({T})floor_mod_f64({0}, {1})",
 }
 # A call of the C library would keep the loop from being vectorised.
-_F32 = {**_FLOAT, **{name: f"{name}_f32({{0}})" for name in ("exp", "log", "tanh", "sqrt", "rsqrt", "sigmoid")}}
+_F32 = {
+    **_FLOAT,
+    **{name: f"{name}_f32({{0}})" for name in ("exp", "log", "tanh", "sqrt", "rsqrt", "sigmoid")},
+}
 _UNSIGNED = {
     **_ANY,
-    **{name: f"({{T}})(({{U}}){{0}} {x} ({{U}}){{1}})" for name, x in (("add", "+"), ("sub", "-"), ("mul", "*"))},
+    **{
+        name: f"({{T}})(({{U}}){{0}} {x} ({{U}}){{1}})"
+        for name, x in (("add", "+"), ("sub", "-"), ("mul", "*"))
+    },
     **{"bit_and": "{0} & {1}", "bit_or": "{0} | {1}", "bit_xor": "{0} ^ {1}", "invert": "({T})~{0}"},
     **{"neg": "({T})(0 - ({U}){0})", "abs": "{0}", "sign": "{0} != 0", "round": "{0}"},
     "pow": "({T})power_u64({0}, {1})",
@@ -95,7 +107,9 @@ def literals(array: Array, dtype: DType) -> list[str]:
     flat = array.ravel()
     if dtype.kind == "complex":
         part = F32 if flat.itemsize == 8 else F64
-        return [f"{{{a}, {b}}}" for a, b in zip(literals(flat.real, part), literals(flat.imag, part), strict=True)]
+        return [
+            f"{{{a}, {b}}}" for a, b in zip(literals(flat.real, part), literals(flat.imag, part), strict=True)
+        ]
     if dtype in (F32, F64):
         # NumPy prints the fewest digits that read back as the same number.
         spelt = [text + "f" * (dtype is F32) for text in flat.astype(str).tolist()]

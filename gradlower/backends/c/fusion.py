@@ -1,4 +1,4 @@
-"""Joins loop nests into kernels: maps with one another, after a contraction, and before reductions and stores.
+"""Joins nests into kernels: maps with each other, after a contraction, and before reductions and stores.
 
 Nests can join if they have the same steps, and each step needs only what the same step of the others gave.
 Nothing is computed twice, because a C compiler may round two copies of one formula differently.
@@ -25,8 +25,10 @@ class Kernel:
     stored: list[Buffer] = field(default_factory=list)  # The results that must be in memory.
     needs: list[Kernel] = field(default_factory=list)
 
-    def first(self, kind: Kind) -> Node | None:
-        return next((node for node in self.nodes if node.kind is kind), None)
+    @property
+    def main(self) -> Node:
+        """The node that decides the loops."""
+        return next((x for x in self.nodes if x.kind in (Kind.CONTRACT, Kind.REDUCE)), self.nodes[0])
 
 
 def fused(order: Ordering[Node]) -> list[Kernel]:
@@ -81,7 +83,9 @@ def _is_pointwise(earlier: Node, later: Node) -> bool:
     if earlier.kind not in _FUSABLE or later.kind not in _FUSABLE:
         return False
     result = earlier.target.buffer
-    if result in later.bases or any(ref.offsets and ref.offsets.buffer is result for ref in (*later.loads, later.target)):
+    if result in later.bases or any(
+        ref.offsets and ref.offsets.buffer is result for ref in (*later.loads, later.target)
+    ):
         return False
     if reads := [ref for ref in later.loads if ref.buffer is result]:
         is_step_by_step = earlier.kind in (Kind.MAP, Kind.CONTRACT) and later.kind is not Kind.CONTRACT
@@ -91,7 +95,9 @@ def _is_pointwise(earlier: Node, later: Node) -> bool:
 
 
 def _share_a_nest(nodes: list[Node]) -> bool:
-    if len(nodes) > _MOST_NODES or any(node.kind not in _FUSABLE or node.count != nodes[0].count for node in nodes):
+    if len(nodes) > _MOST_NODES or any(
+        node.kind not in _FUSABLE or node.count != nodes[0].count for node in nodes
+    ):
         return False
     # Each of these dictates the order of the steps.
     orders = {
@@ -99,7 +105,9 @@ def _share_a_nest(nodes: list[Node]) -> bool:
         for node in nodes
         if node.kind in (Kind.REDUCE, Kind.CONTRACT) or _must_keep_order(node)
     }
-    return len(orders) <= 1 and loops_for(nodes[0].count, {x for node in nodes for x in node.cuts}) is not None
+    return (
+        len(orders) <= 1 and loops_for(nodes[0].count, {x for node in nodes for x in node.cuts}) is not None
+    )
 
 
 def _must_keep_order(node: Node) -> bool:

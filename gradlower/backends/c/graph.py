@@ -75,7 +75,12 @@ class Ref(NamedTuple):
     @property
     def is_dense(self) -> bool:
         """Whether its elements lie in memory, one after the other."""
-        return self.buffer.is_in_memory and not self.offsets and all(x.stride == 1 for x in self.access.axes) and len(self.access.axes) < 2
+        return (
+            self.buffer.is_in_memory
+            and not self.offsets
+            and all(x.stride == 1 for x in self.access.axes)
+            and len(self.access.axes) < 2
+        )
 
 
 class Kind(Enum):
@@ -106,7 +111,9 @@ class Node:
     origin: str = ""  # The layer or line that it comes from.
     # The buffers that it overwrites with its first targets. in_place.py copies those that are still needed.
     bases: list[Buffer] = field(default_factory=list)
-    is_final: bool = False  # A store of a graph's result, into whichever value its base's place holds by then.
+    is_final: bool = (
+        False  # A store of a graph's result, into whichever value its base's place holds by then.
+    )
     fault: str = ""  # Of a check.
     summed: tuple[Summed, ...] = ()
     cut: int = 1  # Of the axis that fills a contraction's vectors.
@@ -153,7 +160,9 @@ class Graph:
             if node.fault and not is_used:
                 node.loads[0] = node.loads[1]  # Only the condition is left of a check.
             if is_used or node.fault or node.is_final or node.graphs:
-                needed.update([ref.buffer for ref in node.reads], node.bases, [x.buffer for x in node.targets])
+                needed.update(
+                    [ref.buffer for ref in node.reads], node.bases, [x.buffer for x in node.targets]
+                )
         self.nodes = [node for node in self.nodes if node.graphs or node.target.buffer in needed]
 
 

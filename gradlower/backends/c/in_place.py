@@ -87,7 +87,7 @@ class _Places:
 
 
 def overwrites_safely(store: Node, reader: Node, base: Buffer) -> bool:
-    """Whether the two may share a nest: a step reads no other element of `base` than the one that it writes."""
+    """Whether the two may share a nest: a step reads only that element of `base` which it writes."""
     reads = [ref for ref in reader.reads if ref.buffer is base]
     if not reads:
         return True

@@ -45,6 +45,11 @@ class Slot(NamedTuple):
             return "float" if self.dtype is C64 else "double"
         return "bool" if self.dtype is BOOL else c_type(self.dtype)
 
+    @property
+    def length(self) -> int:
+        """Of a member. C has no array without elements."""
+        return max(self.count, 1) * (2 if self.dtype.kind == "complex" else 1)
+
     def __str__(self) -> str:
         return f"{self.dtype}{list(self.shape)}" + f" {quoted(self.key)}" * (self.key != self.name)
 
@@ -62,12 +67,14 @@ class Interface(NamedTuple):
     calls: list[Call]
 
     @staticmethod
-    def of(stem: str, entries: Sequence[FuncOp], functions: Sequence[FuncOp], taken: Iterable[str]) -> Interface:
+    def of(
+        stem: str, entries: Sequence[FuncOp], functions: Sequence[FuncOp], taken: Iterable[str]
+    ) -> Interface:
         prefix = identifier(stem, "model")
         names = Namespace([*taken, f"{prefix}_state", f"{prefix}_init"])
         calls = []
         for entry in entries:
-            is_signature, own = EXPORTED_NAMES in entry.attributes, Namespace(["state", "scratch"])
+            is_signature, own = EXPORTED_NAMES in entry.attributes, Namespace(["state", "scratch", f"{prefix}_state"])
             sides = (
                 _slots(zip(keys, (Tensor.of_type(x.type) for x in values), strict=True), own, is_signature)
                 for keys, values in ((input_names(entry), entry.args), (output_names(entry), returned(entry)))
@@ -119,14 +126,11 @@ class Interface(NamedTuple):
         """`prefix` goes before the names of the tensors."""
         pointers = [f"const {x.c_type} *{prefix}{x.name}" for x in call.inputs]
         pointers += [f"{x.c_type} *{prefix}{x.name}" for x in call.outputs]
-        return f"int {call.name}({', '.join([f'struct {self.prefix}_state *state', 'void *scratch', *pointers])})"
+        return f"int {call.name}({', '.join([f'{self.prefix}_state *state', 'void *scratch', *pointers])})"
 
     def header(self, scratch_bytes: int) -> list[str]:
         name, macro = self.prefix, self.prefix.upper()
-        members = [
-            f"    {x.c_type} {x.name}[{_room(x) // x.dtype.numpy.itemsize * (1 + (x.dtype.kind == 'complex'))}]; /* {x} */"
-            for x in self.state
-        ]
+        members = [f"    {x.c_type} {x.name}[{x.length}]; /* {x} */" for x in self.state]
         lines = [
             f"#ifndef GRADLOWER_{macro}_H",
             f"#define GRADLOWER_{macro}_H",
@@ -136,7 +140,7 @@ class Interface(NamedTuple):
             "/* Each call needs one block of this size, aligned to 64. Nothing in it outlives the call. */",
             f"#define {macro}_SCRATCH_BYTES {max(scratch_bytes, 64)}",
             "",
-            "/* A call returns 0, or else one of these, and has then changed neither the state nor an output. */",
+            "/* A call returns 0, or one of these. It has then changed neither state nor outputs. */",
             *(f"#define {self.fault(x)} {code} /* {FAULTS[x]} */" for code, x in enumerate(FAULTS, 1)),
             "",
             "/* Every variable, dense and row-major. There are no pointers, so a copy is a checkpoint. */",
@@ -144,19 +148,22 @@ class Interface(NamedTuple):
             *(members or ["    char unused;"]),
             f"}} {name}_state;",
             "",
-            *('#ifdef __cplusplus\nextern "C" {\n#endif'.split("\n")),
+            *(['#ifdef __cplusplus', 'extern "C" {', '#endif']),
             "",
             "/* Gives the variables their initial values. */",
             f"void {name}_init({name}_state *state);",
         ]
         for call in self.calls:
-            slots = [f" * {side} {x.name}: {x}" for side, own in (("in ", call.inputs), ("out", call.outputs)) for x in own]
+            slots = [
+                f" * {side} {x.name}: {x}"
+                for side, own in (("in ", call.inputs), ("out", call.outputs))
+                for x in own
+            ]
             lines += ["", f"/* {quoted(call.key)}", *slots, " */", f"{self.prototype(call)};"]
         return [*lines, "", "#ifdef __cplusplus", "}", "#endif", "#endif"]
 
 
 def _room(slot: Slot) -> int:
-    """C has no array without elements."""
     return max(slot.bytes, slot.dtype.numpy.itemsize)
 
 

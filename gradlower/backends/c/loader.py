@@ -38,7 +38,7 @@ class CModel:
         if interface is None or scratch is None:
             message = "this is no file of `gradlower compile --target c`, or its last comment is gone"
             raise InputError(Diagnostic(message, Location(name)))
-        self._calls = {call.key: call for call in interface.calls}
+        self.calls = {call.key: call for call in interface.calls}
         self._library = _built(text, name)
         self._state, self._scratch = _aligned(interface.state_bytes), _aligned(int(scratch[1]))
         self._memory = [ctypes.c_void_p(x.ctypes.data) for x in (self._state, self._scratch)]
@@ -51,10 +51,12 @@ class CModel:
         self.weights = {key: TensorSpec(x.shape, x.dtype) for key, x in self._members.items()}
 
     def call(self, signature: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
-        call = self._calls[signature]
+        call = self.calls[signature]
         outputs = {slot.key: np.empty(slot.shape, slot.dtype.numpy) for slot in call.outputs}
         arrays = [*(inputs[slot.key] for slot in call.inputs), *outputs.values()]
-        if code := getattr(self._library, call.name)(*self._memory, *(ctypes.c_void_p(x.ctypes.data) for x in arrays)):
+        if code := getattr(self._library, call.name)(
+            *self._memory, *(ctypes.c_void_p(x.ctypes.data) for x in arrays)
+        ):
             raise InputError(f"'{signature}' fails, and changes nothing: {list(FAULTS.values())[code - 1]}")
         return outputs
 
@@ -69,12 +71,12 @@ class CModel:
 class ByPosition:
     """A model as `--verify` calls it."""
 
-    def __init__(self, model: CModel, interface: Interface) -> None:
-        self._model, self._calls = model, {call.key: call for call in interface.calls}
+    def __init__(self, model: CModel) -> None:
+        self._model = model
 
     def call(self, entry: FuncOp, inputs: Sequence[Array]) -> list[Array]:
-        call = self._calls[signature_key(entry)]
-        named = {x.key: np.require(inputs[x.position], requirements="CA") for x in call.inputs}
+        call = self._model.calls[signature_key(entry)]
+        named = {x.key: np.require(inputs[x.position], requirements=["C", "A"]) for x in call.inputs}
         outputs = self._model.call(call.key, named)
         return [outputs[x.key] for x in sorted(call.outputs, key=lambda slot: slot.position)]
 
@@ -106,6 +108,8 @@ def _built(text: str, name: str) -> ctypes.CDLL:
         except OSError as error:
             cause = str(error)
         except subprocess.CalledProcessError as error:
-            cause = next((x for x in error.stderr.splitlines() if "error" in x), f"it exits with {error.returncode}")
+            cause = next(
+                (x for x in error.stderr.splitlines() if "error" in x), f"it exits with {error.returncode}"
+            )
     message = f"cannot build with '{shlex.join(compiler)}': {cause}"
     raise InputError(Diagnostic(message, Location(name), (advice,)))

@@ -8,14 +8,15 @@ from collections.abc import Iterable
 
 # The keywords of C and C++, and the lower-case macros that compilers and standard headers define.
 _RESERVED = """
-    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await co_return
-    co_yield compl complex concept const const_cast consteval constexpr constinit continue decltype default delete
-    do double dynamic_cast else enum errno explicit export extern false far float for friend goto i386 if imaginary
-    inline int interface linux long math_errhandling mips mutable namespace near new noexcept noreturn not not_eq
-    nullptr operator or or_eq pixel private protected public register reinterpret_cast requires restrict return
-    short signed sizeof small static static_assert static_cast stderr stdin stdout struct sun switch template this
-    thread_local throw true try typedef typeid typename typeof typeof_unqual union unix unsigned using vector
-    virtual void volatile while xor xor_eq
+    alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await
+    co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue
+    decltype default delete do double dynamic_cast else enum errno explicit export extern false far float
+    for friend goto i386 if imaginary inline int interface linux long math_errhandling mips mutable
+    namespace near new noexcept noreturn not not_eq nullptr operator or or_eq pixel private protected public
+    register reinterpret_cast requires restrict return short signed sizeof small static static_assert
+    static_cast stderr stdin stdout struct sun switch template this thread_local throw true try typedef
+    typeid typename typeof typeof_unqual union unix unsigned using vector virtual void volatile while xor
+    xor_eq
 """
 _LONGEST = 120
 

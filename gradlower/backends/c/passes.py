@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from gradlower.dialects.functions import callees, functions_of, input_names, reachable
+from gradlower.dialects.functions import input_names
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.state import assignment, new_function
 from gradlower.dialects.tensor import Tensor
@@ -38,7 +38,9 @@ def check_inputs(compilation: Compilation) -> None:
                 advice = "fix the leading size with --batch-size, and any other when you export the model"
                 raise LoweringError(at_op(entry, f"{subject}, and c takes static shapes only; {advice}"))
             if not tensor.dtype.is_numeric:
-                raise LoweringError(at_op(entry, f"{subject}, and c takes only numbers; export the model without it"))
+                raise LoweringError(
+                    at_op(entry, f"{subject}, and c takes only numbers; export the model without it")
+                )
 
 
 def compute_initial_values(compilation: Compilation) -> None:

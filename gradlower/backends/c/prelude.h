@@ -84,7 +84,9 @@
 #define FLUSH_SUBNORMALS 0x8040u
 
 #if defined __GNUC__ && VECTOR_BYTES
-#define INLINE static inline __attribute__((always_inline))
+#define INLINE static inline __attribute__((always_inline, unused))
+#elif defined __GNUC__
+#define INLINE static inline __attribute__((unused))
 #else
 #define INLINE static inline
 #endif
@@ -104,6 +106,12 @@ INLINE float f32_of_bits(uint32_t bits) {
     memcpy(&x, &bits, sizeof x);
     return x;
 }
+
+/* Unlike fmaxf and fminf, these give NaN if either operand is one. */
+INLINE float max_f32(float x, float y) { return (x < y) | (y != y) ? y : x; }
+INLINE float min_f32(float x, float y) { return (y < x) | (y != y) ? y : x; }
+INLINE double max_f64(double x, double y) { return (x < y) | (y != y) ? y : x; }
+INLINE double min_f64(double x, double y) { return (y < x) | (y != y) ? y : x; }
 
 /* 2^n * exp(r) with |r| <= log(2) / 2. The power comes in two halves, so that it overflows only with the result. */
 INLINE float exp_f32(float x) {

@@ -1,4 +1,4 @@
-"""The order in which a graph's kernels run, and where its temporary buffers lie in the one block of scratch."""
+"""The order in which a graph's kernels run, and where its temporary buffers lie in the scratch block."""
 
 from __future__ import annotations
 
@@ -51,7 +51,9 @@ def _scheduled(kernels: list[Kernel], touched: dict[Kernel, dict[Buffer, None]])
     for kernel in kernels:
         made = sum(buffer.bytes for buffer in touched[kernel] if buffer not in seen)
         seen.update(touched[kernel])
-        steps.append(Step([index[x] for x in kernel.needs], made, {x: x.bytes for x in touched[kernel]}, False))
+        steps.append(
+            Step([index[x] for x in kernel.needs], made, {x: x.bytes for x in touched[kernel]}, False)
+        )
     return [kernels[at] for at in low_peak_order(steps)]
 
 

@@ -6,26 +6,36 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.analysis.facts import Facts
 from gradlower.backends.backend import Backend, Runner
-from gradlower.backends.c.interface import Interface
 from gradlower.backends.c.passes import check_inputs, compute_initial_values, convert_to_nests, dequantize
-from gradlower.backends.c.writer import CFiles, write_c
 from gradlower.dialects.dtypes import BF16, F16, F32
 from gradlower.dialects.functions import entry_points, signature_key
 from gradlower.dialects.operation import TableOp
-from gradlower.passes.compilation import Compilation, Options, Pass
 from gradlower.errors import LoweringError
+from gradlower.passes.compilation import Compilation, Options, Pass
 from gradlower.passes.control import lower_control_flow
 from gradlower.passes.legality import check_legality
 from gradlower.passes.state.weights_io import GET, SET
 from gradlower.rules.library import Rules, builtin_rules
 
-_KEPT = ("tf.Const", "tf.VarHandleOp", "tf.ReadVariableOp", "tf.AssignVariableOp", "tf._CallOnce", "tf.If", "tf.While")
+if TYPE_CHECKING:
+    from gradlower.backends.c.writer import CFiles
+
+_KEPT = (
+    "tf.Const",
+    "tf.VarHandleOp",
+    "tf.ReadVariableOp",
+    "tf.AssignVariableOp",
+    "tf._CallOnce",
+    "tf.If",
+    "tf.While",
+)
 _ONLY_MOVE = ("nest.view", "nest.gather", "nest.bitcast", "nest.empty", "nest.select", "nest.check")
 _MOST_ELEMENTS = (1 << 31) - 1  # Indices are ints.
 
@@ -51,7 +61,7 @@ class C(Backend):
 
     @property
     def tuning(self) -> Rules:
-        return builtin_rules("targets/c/tuning")
+        return builtin_rules("targets/c").where(lambda rule: "stream" in rule.pattern.row.families)
 
     @property
     def conversions(self) -> Rules:
@@ -63,7 +73,7 @@ class C(Backend):
             if not tensor.dtype.is_numeric:
                 return f"c has no tensors of {tensor.dtype}; do that step outside the model"
             if not tensor.is_static:
-                return f"c needs static sizes, and this is a {tensor}; give it a fixed size, and pad or mask the rest"
+                return f"c needs static sizes, not {tensor}; give it a fixed size, and pad or mask the rest"
             if math.prod(map(int, tensor.dims)) > _MOST_ELEMENTS:
                 return f"c counts in 32 bits, which {tensor} exceeds; use a smaller batch"
         if op.row.dialect != "nest" and op.name not in _KEPT:
@@ -96,19 +106,20 @@ class C(Backend):
         return [text.encode() for text in (written.source, written.header)]
 
     def _write(self, compilation: Compilation, stem: str) -> CFiles:
+        from gradlower.backends.c.writer import write_c  # `gradlower opt` imports every target.
+
         # The state is plain data, so the two signatures of --weights-io need no code.
         added = (GET, SET) if compilation.options.weights_io else ()
         with_code = [entry for entry in compilation.entries if signature_key(entry) not in added]
-        written = self._written[compilation] = write_c(compilation.module, compilation.entries, with_code, stem)
+        written = self._written[compilation] = write_c(
+            compilation.module, compilation.entries, with_code, stem
+        )
         return written
 
     def runners(self, compilation: Compilation) -> Mapping[str, Runner]:
         from gradlower.backends.c.loader import ByPosition, CModel
 
-        source = self._write(compilation, "model").source
-        interface = Interface.read(source)
-        assert interface
-        return {"in C": ByPosition(CModel(source, "--verify"), interface)}
+        return {"in C": ByPosition(CModel(self._write(compilation, "model").source, "--verify"))}
 
     def summary(self, compilation: Compilation) -> Iterator[str]:
         written = self._written.get(compilation) or self._write(compilation, "model")

@@ -15,13 +15,13 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from gradlower.analysis.slices import passed_through
-from gradlower.analysis.variables import variable_of, variables_of
+from gradlower.analysis.variables import variable_of
 from gradlower.backends.c.access import Access, dense_strides, loops_for
 from gradlower.backends.c.contractions import contracted
 from gradlower.backends.c.dialect import identity_of, terms_of
 from gradlower.backends.c.graph import Buffer, Graph, Kind, Node, Ref, Storage, Summed, copy_of
 from gradlower.dialects.dtypes import BOOL, Array, DType
-from gradlower.dialects.functions import callees, functions_of, reachable, returned
+from gradlower.dialects.functions import callees, functions_of, returned
 from gradlower.dialects.locations import label_of
 from gradlower.dialects.operation import TableOp, in_family
 from gradlower.dialects.state import ASSIGN, READ
@@ -51,7 +51,9 @@ def assigned_by(module: ModuleOp, ops: Iterable[Operation]) -> list[str]:
         if op.name == ASSIGN:
             names.append(variable_of(op.operands[0]))
         elif in_family(op, "control"):
-            names += assigned_by(module, (x for name in callees(op) for x in functions_of(module)[name].body.ops))
+            names += assigned_by(
+                module, (x for name in callees(op) for x in functions_of(module)[name].body.ops)
+            )
     return list(filter(None, dict.fromkeys(names)))
 
 
@@ -162,7 +164,9 @@ class Tracer:
         access = Access.of(sizes, op.attrs["strides"], op.attrs.get("offset", 0))
         views = [Access.broadcast(shape_of(value), sizes) for value in op.operands[1:]]
         *offsets, x = self.aligned(list(zip(written, views, strict=True)), access.cuts)
-        return self.add(Kind.STORE, [x], Ref(result, access, *offsets), op.attrs["by"], bases=[self._own(base)])
+        return self.add(
+            Kind.STORE, [x], Ref(result, access, *offsets), op.attrs["by"], bases=[self._own(base)]
+        )
 
     _scatter = _update
 
@@ -189,11 +193,18 @@ class Tracer:
     def _contract(self, op: TableOp, result: Buffer, *operands: Ref) -> Ref:
         *terms, kept = terms_of(op.attrs["equation"])
         shapes = [shape_of(value) for value in op.operands]
-        sizes = {label: size for term, shape in zip(terms, shapes, strict=True) for label, size in zip(term, shape, strict=True)}
+        sizes = {
+            label: size
+            for term, shape in zip(terms, shapes, strict=True)
+            for label, size in zip(term, shape, strict=True)
+        }
         if 0 in sizes.values():
             return constant(identity_of("add", result.dtype), result.dtype, result.count)
         labels = dict.fromkeys([*kept, *sizes])
-        strides = [dict(zip(term, dense_strides(shape), strict=True)) for term, shape in zip(terms, shapes, strict=True)]
+        strides = [
+            dict(zip(term, dense_strides(shape), strict=True))
+            for term, shape in zip(terms, shapes, strict=True)
+        ]
         views = [Access.of([sizes[x] for x in labels], [own.get(x, 0) for x in labels]) for own in strides]
         terms_each = math.prod(sizes.values()) // result.count
         stored = [x if x.buffer.is_in_memory else self.copied(x) for x in operands]
@@ -228,7 +239,9 @@ class Tracer:
     def _branch(self, op: TableOp, condition: Ref, *operands: Ref) -> list[Ref]:
         results, variables = [_buffer_for(value) for value in op.results], self._assigned_by(op)
         graphs = tuple(
-            self._inner(functions_of(self._module)[name], operands, dict(enumerate(map(_alias, results))), variables)
+            self._inner(
+                functions_of(self._module)[name], operands, dict(enumerate(map(_alias, results))), variables
+            )
             for name in callees(op)
         )
         self._control(Kind.IF, graphs, [self.dense(condition)], {}, results, variables)
@@ -248,7 +261,11 @@ class Tracer:
         hoists: bool = False,
     ) -> Graph:
         places = {name: _alias(buffer) for name, buffer in variables.items()}
-        tracer = Tracer(self._module, self.variables | {name: x.whole for name, x in places.items()}, self if hoists else None)
+        tracer = Tracer(
+            self._module,
+            self.variables | {name: x.whole for name, x in places.items()},
+            self if hoists else None,
+        )
         tracer.run_into(function, arguments, destinations, places)
         return tracer.graph
 

@@ -16,7 +16,8 @@ from gradlower.backends.c.formulas import c_type, literals
 from gradlower.backends.c.fusion import Kernel
 from gradlower.backends.c.graph import Buffer, Kind, Node, Ref, Storage
 from gradlower.backends.c.interface import Call, Interface, Slot
-from gradlower.backends.c.kernels import KernelText, block
+from gradlower.backends.c.kernels import KernelText
+from gradlower.backends.c.loops import block
 from gradlower.backends.c.names import quoted
 from gradlower.backends.c.scratch import Plan, planned
 from gradlower.backends.c.tracing import Tracer, assigned_by
@@ -59,7 +60,9 @@ def write_c(module: ModuleOp, entries: Sequence[FuncOp], with_code: Sequence[Fun
     interface = Interface.of(stem, with_code, reachable(module, entries), taken)
     writer = _Writer(module, interface)
     functions = [writer.initializer(initializers_of(module, entries))]
-    functions += (writer.function(entry, call) for entry, call in zip(with_code, interface.calls, strict=True))
+    functions += (
+        writer.function(entry, call) for entry, call in zip(with_code, interface.calls, strict=True)
+    )
     code = [*writer.definitions, *functions]
     header = "\n".join(interface.header(writer.scratch_bytes))
     parts = [
@@ -123,10 +126,16 @@ class _Writer:
         state = {x.key: _buffer(x, Storage.STATE, f"state->{x.name}") for x in self._interface.state}
         assigned = assigned_by(self._module, function.body.ops)
         arguments, results = (
-            {x.position: _buffer(x, Storage.ARGUMENT, f"the_{x.name}") for x in side} for side in (inputs, outputs)
+            {x.position: _buffer(x, Storage.ARGUMENT, f"the_{x.name}") for x in side}
+            for side in (inputs, outputs)
         )
         tracer = Tracer(self._module, {key: buffer.whole for key, buffer in state.items()})
-        tracer.run_into(function, [arguments[at].whole for at in sorted(arguments)], results, {x: state[x] for x in assigned})
+        tracer.run_into(
+            function,
+            [arguments[at].whole for at in sorted(arguments)],
+            results,
+            {x: state[x] for x in assigned},
+        )
         return planned(tracer.graph)
 
     def _calls(self, plan: Plan, base: int) -> list[str]:
@@ -134,12 +143,14 @@ class _Writer:
         return [line for kernel in plan.kernels for line in self._statement(kernel, plan)]
 
     def _statement(self, kernel: Kernel, plan: Plan) -> Iterator[str]:
-        main = kernel.first(Kind.CONTRACT) or kernel.first(Kind.REDUCE) or kernel.nodes[0]
+        main = kernel.main
         if origin := next(filter(None, (node.origin for node in (main, *kernel.nodes))), ""):
             yield f"/* {quoted(origin)[1:-1]} */"
         inner = [self._calls(plan.inner[graph], self._offsets[kernel]) for graph in main.graphs]
         if main.kind is Kind.WHILE:
-            yield from block("for (;;)", [*inner[0], f"if (!{self._element(main.targets[-1])}) break;", *inner[1]])
+            yield from block(
+                "for (;;)", [*inner[0], f"if (!{self._element(main.targets[-1])}) break;", *inner[1]]
+            )
         elif main.kind is Kind.IF:
             yield from block(f"if ({self._element(main.loads[0])})", inner[0])[:-1]
             yield from block("} else", inner[1])
@@ -154,18 +165,23 @@ class _Writer:
             yield self._call(KernelText(kernel))
 
     def _call(self, text: KernelText) -> str:
-        places = sorted(text.operands.names.items(), key=lambda item: item[0] in text.operands.written)
-        parameters = [f"{'const ' * (x not in text.operands.written)}{c_type(x.dtype)} *RESTRICT {name}" for x, name in places]
+        places = sorted(text.step.pointers.items(), key=lambda item: item[0] in text.step.written)
+        parameters = [
+            f"{'const ' * (x not in text.step.written)}{c_type(x.dtype)} *RESTRICT {name}"
+            for x, name in places
+        ]
         body = text.body
-        if text.faults:
-            codes = "".join(f"{x}_fault ? {self._interface.fault(x)} : " for x in text.faults)
-            body = [*(f"int {x}_fault = 0;" for x in text.faults), *body, f"return {codes}0;"]
+        if text.step.faults:
+            codes = "".join(f"{x}_fault ? {self._interface.fault(x)} : " for x in text.step.faults)
+            body = [*(f"int {x}_fault = 0;" for x in text.step.faults), *body, f"return {codes}0;"]
         if (key := (*parameters, *body)) not in self._kernels:
             self._kernels[key] = name = f"{text.kind.name.lower()}{len(self._kernels) + 1}"
-            head = f"KERNEL {'int' if text.faults else 'void'} {name}({', '.join(parameters) or 'void'})"
+            head = f"KERNEL {'int' if text.step.faults else 'void'} {name}({', '.join(parameters) or 'void'})"
             self.definitions.append("\n".join(block(_wrapped(head), body)))
         call = f"{self._kernels[key]}({', '.join(self._address(x.whole) for x, _ in places)})"
-        return f"if ((fault = {call})) goto done;" if text.faults else "PARALLEL " * text.is_shared + f"{call};"
+        return (
+            f"if ((fault = {call})) goto done;" if text.step.faults else "PARALLEL " * bool(text.shared_loops) + f"{call};"
+        )
 
     def _element(self, ref: Ref) -> str:
         return f"*({self._address(ref)})"
