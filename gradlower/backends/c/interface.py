@@ -74,7 +74,10 @@ class Interface(NamedTuple):
         names = Namespace([*taken, f"{prefix}_state", f"{prefix}_init"])
         calls = []
         for entry in entries:
-            is_signature, own = EXPORTED_NAMES in entry.attributes, Namespace(["state", "scratch", f"{prefix}_state"])
+            is_signature, own = (
+                EXPORTED_NAMES in entry.attributes,
+                Namespace(["state", "scratch", f"{prefix}_state"]),
+            )
             sides = (
                 _slots(zip(keys, (Tensor.of_type(x.type) for x in values), strict=True), own, is_signature)
                 for keys, values in ((input_names(entry), entry.args), (output_names(entry), returned(entry)))
@@ -148,7 +151,7 @@ class Interface(NamedTuple):
             *(members or ["    char unused;"]),
             f"}} {name}_state;",
             "",
-            *(['#ifdef __cplusplus', 'extern "C" {', '#endif']),
+            *(["#ifdef __cplusplus", 'extern "C" {', "#endif"]),
             "",
             "/* Gives the variables their initial values. */",
             f"void {name}_init({name}_state *state);",

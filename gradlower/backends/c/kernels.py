@@ -23,7 +23,9 @@ class KernelText:
         self.kind = main.kind if main.kind in _NESTS else Kind.MAP
         nest = _NESTS[self.kind](self.step, main)
         work = main.count * max(math.prod(x.size for x in main.summed) // _TERMS_PER_STEP, 1)
-        self.shared_loops = self._loops_to_share(nest) if work >= _SHARED_STEPS and not self.step.faults else 0
+        self.shared_loops = (
+            self._loops_to_share(nest) if work >= _SHARED_STEPS and not self.step.faults else 0
+        )
         shared = [f"SHARED({self.shared_loops})"] * bool(self.shared_loops)
         self.body = [*nest.declarations, *shared, *nested([loop for loop, _ in nest.outer], nest.body)]
 
@@ -55,4 +57,9 @@ def _scan_nest(step: Step, node: Node) -> Nest:
     return Nest([], nested([For("at", node.count)], lines))
 
 
-_NESTS = {Kind.MAP: _map_nest, Kind.REDUCE: reduction_nest, Kind.CONTRACT: contraction_nest, Kind.SCAN: _scan_nest}
+_NESTS = {
+    Kind.MAP: _map_nest,
+    Kind.REDUCE: reduction_nest,
+    Kind.CONTRACT: contraction_nest,
+    Kind.SCAN: _scan_nest,
+}

@@ -36,7 +36,9 @@ def reduction_nest(step: Step, first: Node) -> Nest:
         return vectorized(lanes, step.lines(dict(zip(nodes, partials.at("lane"), strict=True))))
 
     if is_long_sum(summed):
-        body = total.start() + summed_in_blocks(summed, part.start(), added_to(part), total.join(part.at("lane"), width))
+        body = total.start() + summed_in_blocks(
+            summed, part.start(), added_to(part), total.join(part.at("lane"), width)
+        )
     else:
         body = total.start() + nested(summed, added_to(total))
     while not is_kept and width > 1:  # By halves. Both widths are powers of two.
@@ -59,11 +61,16 @@ class _Partials:
     def start(self) -> list[str]:
         declared = zip(self._nodes, self.at(str(self._width)), strict=True)
         starts = [f"{x} = {identity(node)};" for node, x in zip(self._nodes, self.at("lane"), strict=True)]
-        return [*(f"{c_type(node.target.buffer.dtype)} {x};" for node, x in declared), *_each_lane(self._width, starts)]
+        return [
+            *(f"{c_type(node.target.buffer.dtype)} {x};" for node, x in declared),
+            *_each_lane(self._width, starts),
+        ]
 
     def join(self, others: Sequence[str], lanes: int) -> list[str]:
         pairs = zip(self._nodes, self.at("lane"), others, strict=True)
-        return _each_lane(lanes, [f"{a} = {formula(x.function, x.target.buffer.dtype, [a, b])};" for x, a, b in pairs])
+        return _each_lane(
+            lanes, [f"{a} = {formula(x.function, x.target.buffer.dtype, [a, b])};" for x, a, b in pairs]
+        )
 
 
 def _each_lane(count: int, lines: list[str]) -> list[str]:

@@ -23,7 +23,10 @@ def contraction_nest(step: Step, node: Node) -> Nest:
         outer = [(step.indices[x], load.access.stride_at(x.cut)) for x in others]
         corner = sum_of([*outer, ("top", by_row), ("left", by_column)], load.access.offset)
         corners.append(f"const {element} *{name} = &{step.pointer(load.buffer)}[{corner}];")
-        inner = [*((k.name, axis.strides[side]) for k, axis in zip(terms, node.summed, strict=True)), ("r", by_row)]
+        inner = [
+            *((k.name, axis.strides[side]) for k, axis in zip(terms, node.summed, strict=True)),
+            ("r", by_row),
+        ]
         place = f"{name}[{sum_of(inner)}]"
         factors.append(f"AT_LANES(&{place})" if by_column else place)
 
@@ -34,11 +37,16 @@ def contraction_nest(step: Step, node: Node) -> Nest:
         return [f"EACH_SUM {sums}[r][v] += {' * '.join(factors)};"]
 
     if is_long_sum(terms):
-        summing = summed_in_blocks(terms, start("part"), added_to("part"), ["EACH_SUM total[r][v] += part[r][v];"])
+        summing = summed_in_blocks(
+            terms, start("part"), added_to("part"), ["EACH_SUM total[r][v] += part[r][v];"]
+        )
     else:
         summing = nested(terms, added_to("total"))
     outer_loops = [(step.loop_over(x), x) for x in others]
-    outer_loops += [(For("column", columns.size, "WIDTH"), columns), (For("row", height, "ROWS"), rows or columns)]
+    outer_loops += [
+        (For("column", columns.size, "WIDTH"), columns),
+        (For("row", height, "ROWS"), rows or columns),
+    ]
     step.indices |= {columns: "(column + c)", **({rows: "(row + r)"} if rows else {})}
     in_tile = [For("r", f"BLOCK({height}, row, ROWS)"), For("c", f"BLOCK({columns.size}, column, WIDTH)")]
     body = [
@@ -53,5 +61,11 @@ def contraction_nest(step: Step, node: Node) -> Nest:
             step.lines({node: "tile[row - top + r][column - left + c]"}),
         ),
     ]
-    heights, widths = (f"BY_CPU({', '.join(map(str, x))})" for x in ([t.rows for t in tiles], [t.vectors for t in tiles]))
-    return Nest(outer_loops, body, [f"TILE({element}, {most_lanes(columns.size)}, {columns.size}, {heights}, {widths});"])
+    heights, widths = (
+        f"BY_CPU({', '.join(map(str, x))})" for x in ([t.rows for t in tiles], [t.vectors for t in tiles])
+    )
+    return Nest(
+        outer_loops,
+        body,
+        [f"TILE({element}, {most_lanes(columns.size)}, {columns.size}, {heights}, {widths});"],
+    )

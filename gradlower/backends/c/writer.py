@@ -180,7 +180,9 @@ class _Writer:
             self.definitions.append("\n".join(block(_wrapped(head), body)))
         call = f"{self._kernels[key]}({', '.join(self._address(x.whole) for x, _ in places)})"
         return (
-            f"if ((fault = {call})) goto done;" if text.step.faults else "PARALLEL " * bool(text.shared_loops) + f"{call};"
+            f"if ((fault = {call})) goto done;"
+            if text.step.faults
+            else "PARALLEL " * bool(text.shared_loops) + f"{call};"
         )
 
     def _element(self, ref: Ref) -> str:

@@ -1,4 +1,5 @@
 // RUN: gradlower compile %s --target micro -o %t.mlir && filecheck %s < %t.mlir
+// RUN: gradlower compile %s --target c -o %t.c
 
 // CHECK: "tfl.gather"(%x,
 func.func @f(%x: tensor<1x6x7x2xf32>, %begin: tensor<4xi32>, %end: tensor<4xi32>) -> tensor<1x3x3x2xf32> {
