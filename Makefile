@@ -6,7 +6,7 @@ OLDEST := ai-edge-litert==1.4.0 tflite-micro==0.dev20250903221919
 OLDEST_TESTS := patterns/test_ops patterns/test_micro_ops patterns/test_kernel_limits \
 	backends/tflite/test_long_sums backends/tflite/test_runtime_faults backends/tflite/test_whole_steps
 
-.PHONY: test test-oldest lint demo bench clean
+.PHONY: test test-oldest lint demo federated bench clean
 
 test: .venv/.dev
 	$(BIN)/lit --succinct --verbose lit_tests
@@ -25,6 +25,10 @@ lint: .venv/.dev
 demo: .venv/.demo
 	$(BIN)/python examples/digits/train.py
 	$(BIN)/python examples/cnn_demo.py
+
+federated: .venv/.demo .venv/.flower
+	$(BIN)/python examples/federated/prepare.py build/federated
+	$(BIN)/python examples/federated/run.py build/federated
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/dense_step.py
