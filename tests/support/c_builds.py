@@ -5,6 +5,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
+from runtimes import assert_close
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 
 import gradlower
@@ -104,3 +106,17 @@ def run_each(cases, **options):
     return run(
         ModuleOp(functions), [(f"case{at}", inputs) for at, (_, inputs) in enumerate(cases)], **options
     )
+
+
+def assert_like_tensorflow(cases, steps=1, each=False, **options):
+    """`cases` maps names to a Python function and its inputs. Each is called `steps` times, in turn."""
+    traced = {
+        name: tf.function(function, autograph=False).get_concrete_function(
+            *(tf.TensorSpec(np.shape(x), x.dtype, f"x{at}") for at, x in enumerate(inputs))
+        )
+        for name, (function, *inputs) in cases.items()
+    }
+    calls = [(name, inputs) for name, (_, *inputs) in cases.items()] * steps
+    for (name, inputs), got in zip(calls, run(traced, calls, **options), strict=True):
+        assert not isinstance(got, int), f"{name} returns {got}"
+        assert_close(got, tf.nest.flatten(traced[name](*map(tf.constant, inputs))), name, each)
