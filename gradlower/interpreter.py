@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.dtypes import Array
+from gradlower.dialects.equivalents import use_equivalents
 from gradlower.dialects.functions import functions_of, only_block
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, create_op, op_name
@@ -33,6 +34,7 @@ class Interpreter:
     def __init__(self, module: ModuleOp, rules: Rules | None = None, fast_math: bool = False) -> None:
         self.variables: dict[str, Array] = {}
         self.initialisers_run: set[str] = set()
+        use_equivalents(module)
         self._functions = functions_of(module)
         adopt(module, rules or Rules())
         own = (rules or Rules()).where(lambda rule: rule.is_reversed or not rule.is_pair)

@@ -38,7 +38,8 @@ def compiled_outputs(output: str | PathLike[str], backend: Backend) -> dict[str,
     if Path(output).suffix.lower() == ".mlir":
         return {str(output): Format.MLIR}
     first, *others = backend.suffixes
-    if others and Path(output).suffix != first:
+    suffix = Path(output).suffix
+    if suffix != first and (others or (first == ".mlir" and suffix.lower() in _FORMATS)):
         raise InputError(
             f"--target {backend.name} writes {' and '.join(backend.suffixes)} files; "
             f"give the output a name such as net{first}, not '{output}'"

@@ -75,7 +75,7 @@ def compile(
     program: Program,
     output: str | PathLike[str] | None = None,
     *,
-    target: str = DEFAULT_TARGET,
+    target: str | PathLike[str] = DEFAULT_TARGET,
     signature: str | None = None,
     rules: Rules | None = None,
     fast_math: bool = False,

@@ -19,12 +19,18 @@ from gradlower.rules.loading import load_rules
 
 @dataclass(frozen=True)
 class _RulePass(ModulePass):
-    patterns: tuple[str, ...] = ()  # Paths or texts of rules, which win over the built-in ones.
+    patterns: tuple[str, ...] = ()  # Paths, texts or loaded rules, which win over the built-in ones.
     fast_math: bool = False
 
-    def _compilation(self, module: ModuleOp, target: Target | None = None) -> Compilation:
+    def _compilation(self, ctx: Context, module: ModuleOp, target: Target | None = None) -> Compilation:
         return Compilation(
-            module, [], Options(load_rules(*self.patterns), self.fast_math, target or Target())
+            module,
+            [],
+            Options(
+                load_rules(*self.patterns, dialects=list(ctx.loaded_dialects)),
+                self.fast_math,
+                target or Target(),
+            ),
         )
 
 
@@ -35,7 +41,7 @@ class LowerGradientsPass(_RulePass):
     name = "lower-gradients"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewriting.lower_gradients(self._compilation(op))
+        rewriting.lower_gradients(self._compilation(ctx, op))
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class SimplifyPass(_RulePass):
     name = "tf-simplify"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewriting.simplify(self._compilation(op))
+        rewriting.simplify(self._compilation(ctx, op))
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class LegalizeTflPass(_RulePass):
     target: str = DEFAULT_TARGET
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        named_passes()[self.name].run(self._compilation(op, target_named(self.target)))
+        named_passes()[self.name].run(self._compilation(ctx, op, target_named(self.target)))
 
 
 @dataclass(frozen=True)
@@ -66,9 +72,9 @@ class GradPass(ModulePass):
     name = "tf-grad"
     wrt: tuple[str | int, ...] = ()  # Names or positions of arguments; by default, every float one.
     signature: str | None = None
-    patterns: tuple[str, ...] = ()  # Paths or texts of rules, which win over the built-in ones.
+    patterns: tuple[str, ...] = ()  # Paths, texts or loaded rules, which win over the built-in ones.
     fast_math: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        options = Options(load_rules(*self.patterns), self.fast_math)
+        options = Options(load_rules(*self.patterns, dialects=list(ctx.loaded_dialects)), self.fast_math)
         differentiate(op, self.signature, self.wrt or None, options)

@@ -15,6 +15,7 @@ from gradlower.autodiff import numerical
 from gradlower.autodiff.numerical import Function, basis, directional_derivative, inner_product, is_inexact
 from gradlower.autodiff.program import Wrt, chosen_inputs, differentiate
 from gradlower.dialects.dtypes import Array
+from gradlower.dialects.equivalents import use_equivalents
 from gradlower.dialects.functions import entry_point, input_names, output_names
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.tensor import Tensor
@@ -75,6 +76,7 @@ def check_program(
 ) -> GradientReport:
     """Compares gradients with numerical derivatives, at `inputs` or else at a seeded random point."""
     entry, random = entry_point(module, signature), np.random.default_rng(0)
+    use_equivalents(module)
     raise_ops(module, options)
     backward = module.clone() if numerical.has_f32_only_ops(module) else numerical.widened(module)
     differentiate(backward, signature, wrt, options)

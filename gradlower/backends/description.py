@@ -9,7 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from gradlower.backends.tflite.limits import Limits
+from gradlower.backends.limits import Limits
 from gradlower.dialects import DIALECTS, rows_of
 from gradlower.dialects.dtypes import DTYPES
 from gradlower.dialects.table import Row

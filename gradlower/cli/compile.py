@@ -20,6 +20,7 @@ from xdsl.ir import Operation
 from gradlower.api.inspection import computing_ops, is_flex
 from gradlower.api.outputs import Format, check_output, compiled_files, compiled_outputs, written_afterwards
 from gradlower.backends import target_named, target_names
+from gradlower.backends.backend import Backend
 from gradlower.cli.common import add_pass_flags, add_signature_flag, pass_options
 from gradlower.cli.output import STANDARD_STREAM, check_output_flag, write_output
 from gradlower.cli.progress import Progress
@@ -196,13 +197,15 @@ def _ops(module: ModuleOp) -> list[Operation]:
     return computing_ops(list(functions_of(module).values()))
 
 
-def _census(module: ModuleOp, size: int) -> str:
+def _census(module: ModuleOp, size: int, counts_flex: bool = True) -> str:
     ops = _ops(module)
-    return f"{plural(len(ops), 'op')}, {plural(sum(map(is_flex, ops)), 'Flex op')}, {_bytes(size)}"
+    flex = f", {plural(sum(map(is_flex, ops)), 'Flex op')}" * counts_flex
+    return f"{plural(len(ops), 'op')}{flex}, {_bytes(size)}"
 
 
 def _summary(output: str, size: int, before: str, compiled: Compilation) -> Iterator[str]:
-    yield f"{output}: {_census(compiled.module, size)}{before}"
+    is_tflite = isinstance(compiled.target, Backend) and ".tflite" in compiled.target.suffixes
+    yield f"{output}: {_census(compiled.module, size, is_tflite)}{before}"
     if compiled.dropped:
         keys, kind = ", ".join(compiled.dropped), "weights" if compiled.options.weights_io else "parameters"
         yield f"dropped the signatures that use files ({keys}); get_{kind} and set_{kind} replace them"

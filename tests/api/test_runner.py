@@ -92,3 +92,13 @@ def test_a_plain_function_and_files_that_are_no_models(tmp_path):
     ]:
         with pytest.raises(gradlower.InputError, match=message):
             gradlower.Runner(bad)
+
+
+@NO_MICRO
+def test_a_file_of_one_signature_runs_on_its_own_runtime(tmp_path):
+    t = "tensor<2xi64>"
+    text = f'func.func @f(%x: {t}) -> {t} {{ %0 = "tf.AddV2"(%x, %x) : ({t}, {t}) -> {t} return %0 : {t} }}'
+    gradlower.compile(text, path := tmp_path / "f.tflite", target="micro")
+    assert gradlower.Runner(path).call("f", x=[-3, 4])["output_0"].tolist() == [-6, 8]
+    with pytest.raises(gradlower.InputError, match="32-bit"):
+        gradlower.Runner(path).call("f", x=[1 << 40, 0])

@@ -35,6 +35,7 @@ def test_regions_give_tensorflows_numbers(program):
     for n in (0, 1, 4):
         inputs = [X, W, np.array(n, np.int32)]
         expected = [nested(*map(tf.constant, inputs))]
+        assert_close(gradlower.run(program, inputs).values(), expected)
         for interpreter in compiled:
             assert_close(invoke(interpreter, inputs), expected)
 
@@ -46,6 +47,7 @@ def test_regions_have_tensorflows_gradients(program):
         y = nested(x, w, tf.constant(3))
     found = gradlower.run(gradlower.grad(program), [X, W, 3, np.ones(3, np.float32)])
     assert_close(found.values(), tape.gradient(y, [x, w]))
+    assert gradlower.check_gradients(program, [X, W, 3]).passed
 
 
 def test_lowering_keeps_the_regions(program):

@@ -13,7 +13,7 @@ from xdsl.ir import Operation
 from gradlower.analysis.facts import Facts
 from gradlower.backends.backend import Backend, Runner
 from gradlower.backends.description import BUILTINS, MICRO_TABLES, Description
-from gradlower.backends.tflite.limits import Limits
+from gradlower.backends.limits import Limits
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.operation import TableOp, in_family, op_name
 from gradlower.errors import Diagnostic, InputError

@@ -18,6 +18,7 @@ from gradlower.backends.tflite import runner
 from gradlower.backends.tflite.modes import Mode
 from gradlower.backends.tflite.schema.container import FLATBUFFER_FAULTS, unpack_model
 from gradlower.backends.tflite.schema.interfaces import INTERFACES
+from gradlower.backends.tflite.schema.records import FOR_MICRO
 from gradlower.backends.tflite.schema.tensors import PLAIN_DTYPES, listed
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import Interface
@@ -25,7 +26,6 @@ from gradlower.dialects.sizes import IllTyped
 from gradlower.errors import Diagnostic, InputError, Location, read_bytes
 from gradlower.passes.state.weights_io import GET, SET
 
-FOR_MICRO = "gradlower.micro"  # The name of the metadata that marks a file for Micro.
 _ARENA_PER_TENSOR, _ARENA_FIXED = 1 << 10, 1 << 16  # More than Micro's bookkeeping takes.
 
 

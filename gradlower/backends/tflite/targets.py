@@ -13,7 +13,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.analysis.facts import Facts
 from gradlower.backends.backend import Backend, Reference, Runner
-from gradlower.backends.tflite.limits import Limits, by_name, why_not_static
+from gradlower.backends.limits import Limits
+from gradlower.backends.tflite.limits import by_name, why_not_static
 from gradlower.backends.tflite.passes.legalizing import legalize_tfl
 from gradlower.dialects.dtypes import ABSENT, F32
 from gradlower.dialects.locations import location_of
@@ -132,7 +133,7 @@ class TfliteTarget(Backend):
     def write(self, compilation: Compilation) -> bytearray:
         from gradlower.backends.tflite.writer import write_tflite  # LiteRT's schema is slow to import.
 
-        return write_tflite(compilation.module, compilation.entries)
+        return write_tflite(compilation.module, compilation.entries, for_micro=self.name == "micro")
 
     def runners(self, compilation: Compilation) -> Mapping[str, Runner]:
         from gradlower.backends.tflite.runner import RESOLVERS, LiteRtRunner  # It loads LiteRT.

@@ -36,10 +36,10 @@ _MAX_FILE_BYTES = (1 << 31) - (1 << 24)  # A flatbuffer's offsets are 32-bit; th
 _BYTES_PER_TENSOR = 256  # With the op that makes it. A builder that runs out of room copies all the weights.
 
 
-def write_tflite(module: ModuleOp, entries: Sequence[FuncOp]) -> bytearray:
+def write_tflite(module: ModuleOp, entries: Sequence[FuncOp], for_micro: bool = False) -> bytearray:
     """Each entry becomes a signature, and the first one subgraph 0."""
     try:
-        content = _packed(_ModelWriter(reachable(module, entries)).model(module, entries))
+        content = _packed(_ModelWriter(reachable(module, entries)).model(module, entries, for_micro))
         return with_appended_files(content, _named_bytes(module, records.APPENDED_FILES))
     except (IllTyped, KeyError, *FLATBUFFER_FAULTS) as error:  # The text can give `tfl` attributes any value.
         raise LoweringError(at_op(module, f"a .tflite file cannot hold this program: {error}")) from None
@@ -143,12 +143,13 @@ class _ModelWriter:
         self._codes: dict[tuple[int, int, str | None], int] = {}
         self._tables: dict[Hashable, _Shared] = {}
 
-    def model(self, module: ModuleOp, entries: Sequence[FuncOp]) -> Any:
+    def model(self, module: ModuleOp, entries: Sequence[FuncOp], for_micro: bool) -> Any:
         model = schema.ModelT(version=SCHEMA_VERSION)
         model.description = _remark(module.attributes, records.DESCRIPTION, "gradlower")
         model.subgraphs = [_SubgraphWriter(self, function).subgraph for function in self._functions]
         model.signatureDefs = _signatures(entries, model.subgraphs)
         metadata = _named_bytes(module, records.METADATA) | stored_interfaces(entries)
+        metadata |= {records.FOR_MICRO: b"1"} if for_micro else {}
         model.metadata = [schema.MetadataT(name, self.buffer(content)) for name, content in metadata.items()]
         model.operatorCodes = [_operator_code(*code) for code in self._codes]
         model.buffers = list(map(_AlignedBuffer, self._buffers))

@@ -36,6 +36,7 @@ from gradlower.frontends.tflite.variables import type_the_handles
 _STALE_METADATA = (
     *("min_runtime_version", "model_control_dependencies", "OfflineMemoryAllocation"),
     *("CONVERSION_METADATA", "buffer_location", "reduced_precision_support", "debug_metadata"),
+    records.FOR_MICRO,
 )
 # A file may leave out a last operand that is optional. In the IR it is always there.
 _OPERAND_COUNTS = {

@@ -9,13 +9,13 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.analysis.layouts import Layout, joined
 from gradlower.dialects import row_named
 from gradlower.dialects.functions import functions_of
-from gradlower.dialects.operation import TableOp, effect_of, has_side_effects
+from gradlower.dialects.operation import TableOp, effect_of, has_side_effects, inherit
 from gradlower.dialects.state import distinct
 from gradlower.dialects.table import Effect
 from gradlower.dialects.tensor import Tensor
@@ -41,6 +41,7 @@ class Blocks:
         self._module, self.settings, self.keeps_loops = module, settings, keeps_loops
         self.facts = Facts()
         self.location = function.location  # Of the source op at hand.
+        self.remarks: dict[str, Attribute] = {}  # Its discardable attributes.
         self.op_count = 0  # Of the ops so far that will compute something.
         meanings = builtin_rules("lower").where(lambda rule: rule.pattern.row.kernel is None)
         self.stage = Stage(
@@ -166,6 +167,7 @@ class Blocks:
         is_stateless = not any(has_side_effects(op) for scope in scopes for op in scope.block.ops)
         builder = self.builder()
         made = builder.emit(row_named(name), operands, {**functions, "is_stateless": is_stateless}, results)
+        inherit(builder.ops, self.remarks)
         return self.append(builder, made)
 
 

@@ -15,7 +15,7 @@ from gradlower.analysis.variables import variable_of
 from gradlower.dialects.dtypes import VARIANT
 from gradlower.dialects.functions import callees, returned
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import TableOp, effect_of, in_family, op_name
+from gradlower.dialects.operation import TableOp, discardable_attributes, effect_of, in_family, op_name
 from gradlower.dialects.sizes import IllTyped, Unknown
 from gradlower.dialects.state import READ
 from gradlower.dialects.table import Effect
@@ -61,9 +61,10 @@ class Inliner:
         self, ops: Sequence[Operation], values: dict[SSAValue, SSAValue], side: int = 0
     ) -> dict[SSAValue, SSAValue]:
         """Adds what became of the ops' results to `values`. control/optionals.rules explains `side`."""
-        outer_location = self._blocks.location
+        outer = self._blocks.location, self._blocks.remarks
         for op in ops:
             self._blocks.location = op.location
+            self._blocks.remarks = discardable_attributes(op) if in_family(op, "control") else {}
             try:
                 results = self._lowered(op, [values[operand] for operand in op.operands], side)
             except IllTyped as error:
@@ -73,7 +74,7 @@ class Inliner:
                 advice = note(way_out or "export the program with fixed shapes")
                 raise LoweringError(at_op(op, f"cannot lower '{op_name(op)}': {cause}", [advice])) from None
             values.update(zip(op.results, results, strict=True))
-        self._blocks.location = outer_location
+        self._blocks.location, self._blocks.remarks = outer
         return values
 
     def _lowered(self, op: Operation, operands: list[SSAValue], side: int) -> Sequence[SSAValue]:

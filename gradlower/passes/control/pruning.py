@@ -58,6 +58,7 @@ def _replace(op: TableOp, operands: Sequence[int], results: Sequence[int], facts
     narrower: Operation = create_op(
         op.row, [op.operands[index] for index in operands], op.attrs, [x.type for x in kept], op.location
     )
+    narrower.attributes = dict(op.attributes)
     facts.record(narrower, [facts[result] for result in kept])
     op.parent.insert_op_before(narrower, op)
     for old, new in zip(kept, narrower.results, strict=True):

@@ -15,6 +15,7 @@ from gradlower.dialects.tensor import Tensor
 
 # On the module.
 DESCRIPTION, METADATA, APPENDED_FILES = "tfl.description", "tfl.metadata", "tfl.appended_files"
+FOR_MICRO = "gradlower.micro"  # The name of the metadata that marks a file for Micro.
 # On an entry point, an input or an output: its place in the file's signatures, or -1 for none.
 POSITION = "tfl.signature_position"
 # On an input or an output.
