@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from gradlower.api.checks import check_rules
     from gradlower.api.gradients import check_gradients, grad
     from gradlower.api.programs import compile, load, lower, run, to_text
+    from gradlower.api.runner import Runner
     from gradlower.api.xdsl_passes import GradPass, LegalizeTflPass, LowerGradientsPass, SimplifyPass
     from gradlower.autodiff.check import GradientReport
     from gradlower.checker.report import CheckReport
@@ -29,6 +30,7 @@ __all__ = [
     "LoweringError",
     "RuleError",
     "Rules",
+    "Runner",
     "SimplifyPass",
     "check_gradients",
     "check_rules",

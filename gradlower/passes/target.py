@@ -20,6 +20,7 @@ class Target:
 
     name = "any target"
     static_shapes = False  # Whether an op is illegal where a size is unknown.
+    keeps_loops = False  # Whether even a short loop stays a loop.
     # What the user is told if the rule of that name fires.
     notices: Mapping[str, str] = MappingProxyType({})
     own_rules = Rules()  # Those in the folder of a user's target. `tuning` and `conversions` include them.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -15,11 +15,10 @@ from gradlower.analysis.facts import Facts
 from gradlower.backends.backend import Backend, Runner
 from gradlower.backends.c.passes import check_inputs, compute_initial_values, convert_to_nests, dequantize
 from gradlower.dialects.dtypes import BF16, F16, F32
-from gradlower.dialects.functions import entry_points, signature_key
+from gradlower.dialects.functions import signature_key
 from gradlower.dialects.operation import TableOp
 from gradlower.errors import LoweringError
 from gradlower.passes.compilation import Compilation, Options, Pass
-from gradlower.passes.control import lower_control_flow
 from gradlower.passes.legality import check_legality
 from gradlower.passes.state.weights_io import GET, SET
 from gradlower.rules.library import Rules, builtin_rules
@@ -56,7 +55,8 @@ class C(Backend):
     static_shapes = True
     notices = {"fixed_seed": "C has no source of chance, so a random op without a seed gets a fixed one"}  # noqa: RUF012
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_loops: bool = True) -> None:
+        self.keeps_loops = keeps_loops
         self._written: WeakKeyDictionary[Compilation, CFiles] = WeakKeyDictionary()
 
     @property
@@ -88,14 +88,12 @@ class C(Backend):
 
     def compile(self, module: ModuleOp, signature: str | None, options: Options) -> Compilation:
         """A loop stays a loop, unless its sizes are static only once it is unrolled."""
-        if any("while" in op.name.lower() for op in module.walk()):
-            kept = Pass("lower-control-flow", partial(lower_control_flow, keeps_loops=True))
-            with suppress(LoweringError):
-                clone = module.clone()
-                compilation = Compilation(clone, entry_points(clone, signature), options)
-                compilation.run(kept if x.name == kept.name else x for x in self.pipeline)
-                return compilation
-        return super().compile(module, signature, options)
+        if not self.keeps_loops or not any("while" in op.name.lower() for op in module.walk()):
+            return super().compile(module, signature, options)
+        with suppress(LoweringError):
+            return super().compile(module.clone(), signature, options)
+        unrolling = C(keeps_loops=False)
+        return unrolling.compile(module, signature, replace(options, target=unrolling))
 
     @property
     def pipeline(self) -> list[Pass]:

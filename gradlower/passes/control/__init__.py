@@ -19,7 +19,7 @@ from gradlower.passes.control.inliner import Inliner, is_aggregate, needs_loweri
 from gradlower.passes.control.pruning import prune
 
 
-def lower_control_flow(compilation: Compilation, keeps_loops: bool = False) -> None:
+def lower_control_flow(compilation: Compilation) -> None:
     """Unrolls short loops, and turns lists and optionals into tensors. Expects calls to be inlined."""
     module, entries, functions = compilation.module, compilation.entries, functions_of(compilation.module)
     initializers = (
@@ -27,7 +27,7 @@ def lower_control_flow(compilation: Compilation, keeps_loops: bool = False) -> N
     )
     for root in dict.fromkeys([*entries, *(functions[name] for name in initializers)]):
         if any(map(needs_lowering, root.body.ops)):
-            blocks = Blocks(module, root, compilation.settings, keeps_loops)
+            blocks = Blocks(module, root, compilation.settings, compilation.target.keeps_loops)
             _rebuild(root, Inliner(blocks, functions))
             prune(root, functions_of(module), blocks.facts)
             compilation.facts |= {x: _at_boundaries(x, blocks.facts) for x in reachable(module, [root])}

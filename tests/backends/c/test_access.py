@@ -19,7 +19,10 @@ def random_view(random, count):
     while (rest := count // math.prod(sizes)) > 1:
         sizes.append(random.choice([n for n in range(2, rest + 1) if rest % n == 0]))
     whole = np.arange(count, dtype=np.int64).reshape(sizes)
-    cuts = [slice(random.integers(n) * (random.random() < 0.3), None, random.choice([1, 1, 1, 2, -1])) for n in sizes]
+    cuts = [
+        slice(random.integers(n) * (random.random() < 0.3), None, random.choice([1, 1, 1, 2, -1]))
+        for n in sizes
+    ]
     part = whole[(*cuts, None)].transpose(random.permutation(len(sizes) + 1))
     view = np.broadcast_to(part, [random.choice([1, 2]), *part.shape])
     return Access.of(view.shape, [stride // 8 for stride in view.strides], int(view.flat[0]))

@@ -19,15 +19,36 @@ def with_gradients(function):
         with tf.GradientTape() as tape:
             tape.watch(inputs)
             y = function(*inputs)
-        return y, *tape.gradient(y, inputs, tf.reshape(tf.sin(tf.range(tf.size(y, tf.int32), dtype=y.dtype)), y.shape))
+        return y, *tape.gradient(
+            y, inputs, tf.reshape(tf.sin(tf.range(tf.size(y, tf.int32), dtype=y.dtype)), y.shape)
+        )
 
     return step
 
 
 def test_infinities_and_nan():
     unary = (
-        *(tf.exp, tf.math.log, tf.tanh, tf.sigmoid, tf.sqrt, tf.math.rsqrt, tf.math.erf, tf.math.erfc, tf.sign),
-        *(tf.nn.relu, tf.nn.relu6, tf.nn.elu, tf.nn.softplus, tf.round, tf.floor, tf.math.log1p, tf.math.expm1),
+        *(
+            tf.exp,
+            tf.math.log,
+            tf.tanh,
+            tf.sigmoid,
+            tf.sqrt,
+            tf.math.rsqrt,
+            tf.math.erf,
+            tf.math.erfc,
+            tf.sign,
+        ),
+        *(
+            tf.nn.relu,
+            tf.nn.relu6,
+            tf.nn.elu,
+            tf.nn.softplus,
+            tf.round,
+            tf.floor,
+            tf.math.log1p,
+            tf.math.expm1,
+        ),
         *(tf.math.is_finite, tf.math.is_inf, tf.math.is_nan, lambda x: x**2, lambda x: x**0.5),
     )
     binary = (
@@ -36,7 +57,10 @@ def test_infinities_and_nan():
     )
     assert_like_tensorflow(
         {
-            dtype: (lambda x, y: [f(x[0]) for f in unary] + [f(x, y) for f in binary], *np.meshgrid(edges, edges))
+            dtype: (
+                lambda x, y: [f(x[0]) for f in unary] + [f(x, y) for f in binary],
+                *np.meshgrid(edges, edges),
+            )
             for dtype in ("float32", "float64")
             for edges in [np.array(EDGES, dtype)]
         },
@@ -48,7 +72,9 @@ def test_own_functions_are_within_three_units_in_the_last_place():
     x = np.concatenate([np.geomspace(1e-37, 1e38, 20000), np.linspace(0, 88, 20000)[1:]]).astype(np.float32)
     signed = np.concatenate([x, -x]).clip(-87, 88)
     text = exported(
-        lambda x, s: (tf.math.log(x), tf.sqrt(x), tf.math.rsqrt(x), tf.exp(s), tf.tanh(s), tf.sigmoid(s)), x, signed
+        lambda x, s: (tf.math.log(x), tf.sqrt(x), tf.math.rsqrt(x), tf.exp(s), tf.tanh(s), tf.sigmoid(s)),
+        x,
+        signed,
     )
     wide, s = x.astype(float), signed.astype(float)
     exact = np.log(wide), np.sqrt(wide), wide**-0.5, np.exp(s), np.tanh(s), 1 / (1 + np.exp(-s))
@@ -61,7 +87,18 @@ def test_integers_wrap_and_round_as_in_tensorflow():
     def arithmetic(x, y):
         bits = tf.bitwise
         shifts = bits.left_shift(x, y), bits.right_shift(x, y), bits.invert(bits.bitwise_xor(x, y) & x | y)
-        return x + y, x - y, x * y, x // y, x % y, tf.truncatediv(x, y), tf.maximum(x, y), x < y, x == x, *shifts
+        return (
+            x + y,
+            x - y,
+            x * y,
+            x // y,
+            x % y,
+            tf.truncatediv(x, y),
+            tf.maximum(x, y),
+            x < y,
+            x == x,
+            *shifts,
+        )
 
     def signed(x, y):
         return -x, tf.abs(x), tf.sign(x), x ** (y % 9), tf.reduce_sum(x), tf.cumsum(x), tf.argmin(x), x @ x
@@ -69,17 +106,35 @@ def test_integers_wrap_and_round_as_in_tensorflow():
     cases = {}
     for dtype in ("int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"):
         limits = np.iinfo(dtype)
-        values = np.array([limits.min + 1, limits.max, limits.max // 3, 1, 2, 7, max(limits.min, -3) or 5], dtype)
+        values = np.array(
+            [limits.min + 1, limits.max, limits.max // 3, 1, 2, 7, max(limits.min, -3) or 5], dtype
+        )
         cases[dtype] = (arithmetic, *np.meshgrid(values, values))
     assert_like_tensorflow(cases | {f"signed {x}": (signed, *cases[x][1:]) for x in ("int32", "int64")})
 
 
 def test_casts_between_all_types():
-    types = [tf.half, tf.bfloat16, tf.float32, tf.float64, tf.int8, tf.uint8, tf.int32, tf.uint32, tf.int64, tf.bool]
+    types = [
+        tf.half,
+        tf.bfloat16,
+        tf.float32,
+        tf.float64,
+        tf.int8,
+        tf.uint8,
+        tf.int32,
+        tf.uint32,
+        tf.int64,
+        tf.bool,
+    ]
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
-    ties = np.float32([2**-25, 3 * 2**-25, 1 + 2**-11, 1 + 3 * 2**-11, 1 + 2**-8, 65519, 65520, np.nan, -1e38])
+    ties = np.float32(
+        [2**-25, 3 * 2**-25, 1 + 2**-11, 1 + 3 * 2**-11, 1 + 2**-8, 65519, 65520, np.nan, -1e38]
+    )
     cases = {
-        "all": (lambda x: [tf.cast(tf.cast(x, a), b) for a in types for b in types], np.float32([0, 0.7, 1, 99.9])),
+        "all": (
+            lambda x: [tf.cast(tf.cast(x, a), b) for a in types for b in types],
+            np.float32([0, 0.7, 1, 99.9]),
+        ),
         "halves": (lambda x: (tf.cast(x, tf.float32), tf.bitcast(x * 0.3 + 0, tf.int16)[:0x7C00]), halves),
         "ties": (lambda x: [tf.cast(tf.cast(x, narrow), tf.float32) for narrow in types[:2]], ties),
         "complex": (lambda z: (z * tf.math.conj(z[::-1]), tf.abs(z)), np.complex64([1 + 2j, -3j])),
@@ -102,12 +157,18 @@ LARGE = {
     "f64": (with_gradients(tf.matmul), numbers([13, 5], "float64"), numbers([5, 19], "float64")),
     "long product": (with_gradients(tf.matmul), numbers([3, 2311]), numbers([2311, 6])),
     "one column": (with_gradients(tf.matmul), numbers([1, 70]), numbers([70, 1])),
-    "attention": (with_gradients(lambda q, k: tf.einsum("bthd,bshd->bhts", q, k)), *[numbers([2, 9, 3, 5])] * 2),
+    "attention": (
+        with_gradients(lambda q, k: tf.einsum("bthd,bshd->bhts", q, k)),
+        *[numbers([2, 9, 3, 5])] * 2,
+    ),
     "same": convolution([4, 32, 33, 9], [3, 3, 9, 17], [1, 1], "SAME"),
     "strided": convolution([2, 11, 12, 3], [3, 2, 3, 20], [2, 3], "SAME"),
     "few channels": convolution([3, 20, 20, 1], [5, 5, 1, 6], [1, 1], "VALID"),
     "depthwise": convolution([2, 9, 7, 21], [3, 3, 21, 1], [2, 2], "SAME", tf.nn.depthwise_conv2d),
-    "long sums": (lambda x: [tf.reduce_sum(x, axis) for axis in (0, 1, [0, 2], None)], numbers([1031, 3, 70]) + 2),
+    "long sums": (
+        lambda x: [tf.reduce_sum(x, axis) for axis in (0, 1, [0, 2], None)],
+        numbers([1031, 3, 70]) + 2,
+    ),
 }
 
 

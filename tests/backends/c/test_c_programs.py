@@ -14,15 +14,11 @@ from stateful import floats, named
 import gradlower
 
 PROGRAMS = {f.__name__: with_gradients(f) for f in DIFFERENTIABLE} | {f.__name__: f for f in FORWARD_ONLY}
-# What these give, or keep for the gradient, has a size that depends on the data.
-SIZED_BY_DATA = ()
+SIZED_BY_DATA = ("growing_array", "growing_tensor", "lists_that_change_places")
 
 
 def test_control_flow():
     x, w = floats(3, 4) - 0.5, floats(4, 4, seed=1) - 0.5
-    for name in PROGRAMS:
-        try: gradlower.compile(exported(PROGRAMS[name], x, w), target="c")
-        except gradlower.GradlowerError as e: print(name, str(e)[:300]); globals().update(SIZED_BY_DATA=(*SIZED_BY_DATA, name))
     assert_like_tensorflow(
         {
             f"{name} {sign}": (program, np.abs(x) * sign, w)
@@ -68,7 +64,9 @@ def test_what_is_overwritten_in_place_is_no_longer_needed():
 
         return repeat(5, body, x)[0], x, x
 
-    assert_like_tensorflow({f.__name__: (f, floats(4, 4, seed=3)) for f in (swap, products, rows, in_a_loop)}, 3)
+    assert_like_tensorflow(
+        {f.__name__: (f, floats(4, 4, seed=3)) for f in (swap, products, rows, in_a_loop)}, 3
+    )
 
 
 def test_a_sparse_update_reads_and_writes_only_its_rows():
@@ -78,7 +76,9 @@ def test_a_sparse_update_reads_and_writes_only_its_rows():
     model.compile("sgd", "mse")
     source = gradlower.compile(model, target="c", batch_size=2).decode()
     assert int(re.search(r"SCRATCH_BYTES (\d+)", source)[1]) < 2000
-    assert not re.search(r"< (70001|140002);|, 560008\);", source.replace(re.search(r"_init\(.*\{[^}]*", source)[0], ""))
+    assert not re.search(
+        r"< (70001|140002);|, 560008\);", source.replace(re.search(r"_init\(.*\{[^}]*", source)[0], "")
+    )
 
 
 @pytest.mark.parametrize("in_a_loop", [False, True])
@@ -94,7 +94,9 @@ def test_a_failed_check_changes_nothing(in_a_loop):
 
     good = [np.int32([0, 2]), np.int32(1), np.float32(1)]
     signatures = {
-        "train": tf.function(train, autograph=False).get_concrete_function(*map(tf.TensorSpec.from_tensor, map(tf.constant, good))),
+        "train": tf.function(train, autograph=False).get_concrete_function(
+            *map(tf.TensorSpec.from_tensor, map(tf.constant, good))
+        ),
         "look": tf.function(lambda: (count + 0, table + 0), autograph=False).get_concrete_function(),
     }
     wrong = [(0, [0, 3]), (0, [-(2**31), 0]), (1, 0), (2, np.nan)]
@@ -110,7 +112,9 @@ def test_random_numbers_are_tensorflows():
         return (
             tf.random.stateless_uniform([37], seed),
             tf.random.stateless_normal([5, 3], seed),
-            tf.raw_ops.StatelessRandomUniformV2(shape=[16], key=key + tf.cast(seed[0], tf.uint64), counter=counter, alg=1),
+            tf.raw_ops.StatelessRandomUniformV2(
+                shape=[16], key=key + tf.cast(seed[0], tf.uint64), counter=counter, alg=1
+            ),
             tf.nn.dropout(tf.ones([9]), 0.5, seed=3),
         )
 
