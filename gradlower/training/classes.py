@@ -40,6 +40,8 @@ def give_classes(source: Source, layer: Layer, classes: int) -> None:
         layer.biases.append(Weight([(op, form.bias)], np.zeros(old), True, name=f"{layer.name}/bias"))
     for bias in layer.biases:
         bias.stored = np.zeros(classes, np.float32)
+    for weight in layer.weights:
+        weight.is_fresh = True
     own = {user for weight in layer.weights for user, _ in weight.uses}
     resized = set[SSAValue]()
     for user in list(source.entry.body.ops):

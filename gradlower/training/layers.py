@@ -62,6 +62,7 @@ class Weight:
     order: tuple[int, ...] | None = None
     shape: tuple[int, ...] | None = None  # After that transposition, if a reshape follows.
     name: str = ""
+    is_fresh: bool = False  # Whether `stored` has replaced what the file holds.
 
     @property
     def value(self) -> Array:

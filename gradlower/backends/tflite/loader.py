@@ -34,7 +34,7 @@ def load(path: Path) -> Loaded:
     try:
         model = unpack_model(content)
         metadata = {x.name.decode(): model.buffers[x.buffer].data for x in model.metadata or ()}
-        if (modes := _dispatched_modes(model)) or FOR_MICRO in metadata:
+        if (modes := dispatched_modes(model)) or FOR_MICRO in metadata:
             return _OnMicro(content, model, modes)
         stored = json.loads(bytes(metadata.get(INTERFACES, b"{}")))
         return _OnLiteRt(content, model, {key: Interface(*fields) for key, fields in stored.items()})
@@ -147,7 +147,7 @@ def _entry_points(model: Any) -> list[tuple[Any, Mode]]:
     return found or [(main, Mode("main", inputs, outputs))]
 
 
-def _dispatched_modes(model: Any) -> list[Mode]:
+def dispatched_modes(model: Any) -> list[Mode]:
     """The modes in order of number, read back from the IFs of `dispatch_by_mode`; none for any other file."""
     main, ops = model.subgraphs[0], model.subgraphs[0].operators or ()
     branches = [op for op in ops if isinstance(op.builtinOptions, schema.IfOptionsT)]

@@ -10,7 +10,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, OpResult, SSAValue
 
 from gradlower.backends.tflite.schema import dialect as tfl
 from gradlower.backends.tflite.schema import records
@@ -40,7 +40,7 @@ def write_tflite(module: ModuleOp, entries: Sequence[FuncOp], for_micro: bool = 
     """Each entry becomes a signature, and the first one subgraph 0."""
     try:
         content = _packed(_ModelWriter(reachable(module, entries)).model(module, entries, for_micro))
-        return with_appended_files(content, _named_bytes(module, records.APPENDED_FILES))
+        return with_appended_files(content, records.named_bytes(module, records.APPENDED_FILES))
     except (IllTyped, KeyError, *FLATBUFFER_FAULTS) as error:  # The text can give `tfl` attributes any value.
         raise LoweringError(at_op(module, f"a .tflite file cannot hold this program: {error}")) from None
 
@@ -89,12 +89,6 @@ class _Shared:
 
 def _remark(attributes: Mapping[str, Attribute], name: str, default: Any) -> Any:
     return records.from_attribute(attributes[name]) if name in attributes else default
-
-
-def _named_bytes(module: ModuleOp, name: str) -> dict[str, bytes]:
-    given = module.attributes.get(name)
-    entries = given.data.items() if isinstance(given, DictionaryAttr) else ()
-    return {key: records.from_attribute(value) for key, value in entries}
 
 
 def _port_remarks(ports: ArrayAttr[DictionaryAttr] | None, name: str, defaults: Sequence[Any]) -> list[Any]:
@@ -148,7 +142,7 @@ class _ModelWriter:
         model.description = _remark(module.attributes, records.DESCRIPTION, "gradlower")
         model.subgraphs = [_SubgraphWriter(self, function).subgraph for function in self._functions]
         model.signatureDefs = _signatures(entries, model.subgraphs)
-        metadata = _named_bytes(module, records.METADATA) | stored_interfaces(entries)
+        metadata = records.named_bytes(module, records.METADATA) | stored_interfaces(entries)
         metadata |= {records.FOR_MICRO: b"1"} if for_micro else {}
         model.metadata = [schema.MetadataT(name, self.buffer(content)) for name, content in metadata.items()]
         model.operatorCodes = [_operator_code(*code) for code in self._codes]
@@ -226,6 +220,8 @@ class _SubgraphWriter:
 
     def _define(self, value: SSAValue) -> int:
         self._indices[value] = self._add_tensor(value.type)
+        if isinstance(value, OpResult) and value.index == 0:
+            self.subgraph.tensors[-1].name = _remark(value.op.attributes, records.TENSOR_NAME, None)
         return self._indices[value]
 
     def _add_tensor(self, type: Attribute) -> int:

@@ -73,3 +73,10 @@ def with_fields(table: Any, fields: builtin.DictionaryAttr) -> Any:
         if (attribute := fields.data.get(snake_case(field))) is not None:
             setattr(table, field, from_attribute(attribute))
     return table
+
+
+def named_bytes(module: builtin.ModuleOp, name: str) -> dict[str, bytes]:
+    """The module's metadata, or its appended files."""
+    given = module.attributes.get(name)
+    entries = given.data.items() if isinstance(given, builtin.DictionaryAttr) else ()
+    return {key: from_attribute(value) for key, value in entries}
