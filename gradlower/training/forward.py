@@ -42,8 +42,7 @@ def adapter_names(layer: Layer) -> tuple[str, str]:
 def matrix_shape(layer: Layer) -> tuple[int, int]:
     """The kernel as the product of its two adapters sees it."""
     kernel = layer.kernel.value
-    columns = math.prod(kernel.shape[-2:]) if layer.kind == "depthwise" else kernel.shape[-1]
-    return kernel.size // columns, columns
+    return math.prod(kernel.shape[:-1]), kernel.shape[-1]
 
 
 def make_variable(source: Source, whole: Sequence[Weight], adapted: Sequence[Layer], rank: int) -> Variables:
@@ -67,8 +66,9 @@ def make_variable(source: Source, whole: Sequence[Weight], adapted: Sequence[Lay
     for layer in adapted:
         # As in Keras: He's uniform draw, times zeros.
         rows, columns = matrix_shape(layer)
-        down = random.uniform(-1, 1, (rows, rank)) * math.sqrt(6 / rows)
-        initial = down.astype(np.float32), np.zeros((rank, columns), np.float32)
+        width = min(rank, rows, columns)  # The kernel has no higher rank.
+        down = random.uniform(-1, 1, (rows, width)) * math.sqrt(6 / rows)
+        initial = down.astype(np.float32), np.zeros((width, columns), np.float32)
         variables.trained |= (adapters := dict(zip(adapter_names(layer), initial, strict=True)))
         _adapt(layer, *(read_before(layer.ops[0], *item) for item in adapters.items()))
     drop_dead_ops(entry.body.block)

@@ -10,6 +10,7 @@ from xdsl.dialects.func import FuncOp
 
 from gradlower.analysis.facts import Facts
 from gradlower.backends.tflite.modes import Mode
+from gradlower.backends.tflite.passes.quantised import located_copy
 from gradlower.backends.tflite.schema.records import POSITION, TENSOR_NAME
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import (
@@ -22,9 +23,10 @@ from gradlower.dialects.functions import (
 )
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, in_family
-from gradlower.dialects.state import SCRATCH
+from gradlower.dialects.state import SCRATCH, distinct
 from gradlower.errors import InputError, suggest
 from gradlower.passes.compilation import Compilation, Options
+from gradlower.passes.inlining import copy_body
 from gradlower.passes.raising import raise_ops
 from gradlower.rules.builder import Builder
 from gradlower.rules.driver import Stage, erase, rewrite
@@ -43,22 +45,31 @@ def has_state(module: ModuleOp) -> bool:
 
 
 def split_modes(module: ModuleOp, modes: Sequence[Mode]) -> None:
-    """Makes signatures again of the branches in a file for Micro."""
+    """Makes signatures again of a file for Micro: for each mode, `main` with the branches that it picks."""
     main, functions = entry_point(module), functions_of(module)
-    starts = [op for op in main.body.ops if in_family(op, "once")]
-    for branch in [op for op in main.body.ops if isinstance(op, TableOp) and op.name == "tfl.if"]:
-        (equal,) = (op for op in ops_behind(branch.operands[:1]) if op.name == "tfl.equal")
-        number = equal.operands[1].owner
-        assert in_family(number, "constant")
-        mode, function = modes[number.attrs["value"].integer], functions[branch.attrs["then_branch"]]
-        key, inputs, outputs, block = mode.key, list(mode.inputs), list(mode.outputs), function.body.block
-        for zero in block.args[len(inputs) :][::-1]:
-            block.erase_arg(zero)
-        assert block.first_op
-        block.insert_ops_before([op.clone() for op in starts], block.first_op)
-        function.arg_attrs, function.res_attrs = name_attributes(inputs), name_attributes(outputs)
-        function.sym_visibility, function.attributes[EXPORTED_NAMES] = None, ArrayAttr([StringAttr(key)])
-        function.update_function_type()
+    for number, mode in enumerate(modes):
+        entry = located_copy(main)
+        *ops, returning = entry.body.ops
+        for branch in (op for op in ops if isinstance(op, TableOp) and op.name == "tfl.if"):
+            compared = (
+                op.operands[1].owner for op in ops_behind(branch.operands[:1]) if op.name == "tfl.equal"
+            )
+            if number in [op.attrs["value"].integer for op in compared if in_family(op, "constant")]:
+                results = copy_body(functions[branch.attrs["then_branch"]], branch.operands[1:], branch)
+                for old, new in zip(branch.results, results, strict=True):
+                    old.replace_all_uses_with(new)
+        returning.operands = [returning.operands[at] for at in mode.outputs.values()]
+        for branch in (op for op in reversed(ops) if op.name == "tfl.if"):
+            erase(branch)
+        inputs = {at: name for name, at in mode.inputs.items()}
+        for unused in (x for x in entry.args[::-1] if x.index not in inputs):
+            entry.body.block.erase_arg(unused)
+        entry.arg_attrs = name_attributes([inputs[at] for at in sorted(inputs)])
+        entry.res_attrs = name_attributes(list(mode.outputs))
+        entry.sym_name = StringAttr(distinct([*functions_of(module), mode.key])[-1])
+        entry.attributes[EXPORTED_NAMES] = ArrayAttr([StringAttr(mode.key)])
+        entry.update_function_type()
+        module.body.block.add_op(entry)
     module.body.block.erase_op(main)
 
 

@@ -37,11 +37,14 @@ from gradlower.training.classes import give_classes
 from gradlower.training.formulas import Formulas
 from gradlower.training.forward import Variables, make_variable
 from gradlower.training.heads import head_of
-from gradlower.training.layers import ELEMENTWISE_KINDS, Layer, Weight
+from gradlower.training.layers import Layer, Weight
 from gradlower.training.recipe import Recipe
 from gradlower.training.rows import give_rows
 from gradlower.training.source import Source, ops_behind
 from gradlower.training.step import Batch, Update, gradients
+
+# As in Keras, a depthwise filter gets no adapters: they would be about half as large as it is.
+_ADAPTABLE = ("dense", "convolution", "transposed", "embedding")
 
 
 def make_trainable(
@@ -101,9 +104,11 @@ def _chosen(layers: Sequence[Layer], recipe: Recipe) -> tuple[list[Weight], list
     chosen, fresh = recipe.chosen_weights(layers), layers[-1].weights if recipe.classes else []
     if not recipe.lora:
         return [x for layer in layers for x in layer.weights if x in chosen or x in fresh], []
-    matrices = [x for x in layers if x.kernel in chosen and x.kind not in ELEMENTWISE_KINDS]
-    if not (adapted := [x for x in matrices if x.kernel not in fresh and x.kernel.stored.ndim > 1]):
-        raise InputError("--lora has nothing to adapt: --layers must choose a kernel that --classes keeps")
+    kept = [x for x in layers if x.kernel in chosen and x.kernel not in fresh]
+    if not (adapted := [x for x in kept if x.kind in _ADAPTABLE and x.kernel.stored.ndim > 1]):
+        kinds = f"{', '.join(_ADAPTABLE[:-1])} or {_ADAPTABLE[-1]}"
+        others = " other than the last, which --classes replaces" * bool(fresh)
+        raise InputError(f"--lora has nothing to adapt: --layers must choose a {kinds} layer{others}")
     return fresh, adapted
 
 

@@ -6,6 +6,7 @@ uses its operand's leading axis is *lifted*: it gets [rows, a, b, ...], and its 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +19,7 @@ from gradlower.backends.tflite.passes.dequantizing import constant_before
 from gradlower.backends.tflite.schema.quantization import Quantization
 from gradlower.dialects import row_named
 from gradlower.dialects.functions import input_names, output_names, returned
-from gradlower.dialects.locations import at_op
+from gradlower.dialects.locations import at_op, location_of
 from gradlower.dialects.operation import TableOp, create_op, in_family, op_name, set_type
 from gradlower.dialects.state import placed
 from gradlower.dialects.tensor import Tensor
@@ -55,6 +56,7 @@ _BY_AXIS: dict[str, dict[int, Any]] = {
     **{name: {1: [0, 0]} for name in _builtins("pad padv2 mirror_pad")},
     **{"tfl.tile": {1: 1}, "tfl.slice": {1: 0, 2: -1}, "tfl.strided_slice": {1: 0, 2: 0, 3: 1}},
 }
+_ROW_NORM = re.compile("(Layer|Group|Instance|RMS)Norm")
 
 
 class _Unproven(Exception):
@@ -176,7 +178,9 @@ class _Batch:
         if name in _AXIS_OPERANDS:
             data, at = _AXIS_OPERANDS[name]
             axes = np.array(_numbers(op.operands[at])) % len(shapes[data])
-            return _Plan([data], lifts := _lifts(shapes[data], axes.ravel().tolist()), {at: axes + lifts})
+            listed = axes.ravel().tolist()
+            lifts = _normalizes_rows(op, shapes[data], listed) or _lifts(shapes[data], listed)
+            return _Plan([data], lifts, {at: axes + lifts})
         if name == "tfl.transpose":
             order = [axis % len(result) for axis in _numbers(op.operands[1])]
             return _Plan([0], True, {1: [0, *(axis + 1 for axis in order)]}) if order[0] else _Plan([0])
@@ -255,6 +259,12 @@ def _lifts(shape: Sequence[object], axes: Sequence[int]) -> bool:
     if (lifts := any(axis % len(shape) == 0 for axis in axes)) and shape[0] == 1:
         raise _Unproven("works along the batch axis")
     return lifts
+
+
+def _normalizes_rows(op: Operation, shape: Sequence[object], axes: Sequence[int]) -> bool:
+    """litert-torch takes a layer norm's moments over the last axis and over a leading one of size 1."""
+    is_named = bool(_ROW_NORM.search(str(location_of(op))))
+    return {0, len(shape) - 1} <= set(axes) and (len(set(axes)) < len(shape) or is_named)
 
 
 def _shaped(name: str, value: SSAValue, shape: tuple[int, ...], before: Operation) -> SSAValue:

@@ -15,7 +15,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from gradlower.backends.loaded import Loaded, Signature, TensorSpec
 from gradlower.backends.tflite import runner
-from gradlower.backends.tflite.modes import Mode
+from gradlower.backends.tflite.modes import SHARED, Mode
 from gradlower.backends.tflite.schema.container import FLATBUFFER_FAULTS, unpack_model
 from gradlower.backends.tflite.schema.interfaces import INTERFACES
 from gradlower.backends.tflite.schema.records import FOR_MICRO
@@ -155,18 +155,21 @@ def dispatched_modes(model: Any) -> list[Mode]:
     if _names(main, main.inputs)[:1] != ["mode"] or not all(name.startswith(b"skip_") for name in idle):
         return []
     makers = {tensor: op for op in ops for tensor in listed(op.outputs)}
-    inputs, outputs, modes = listed(main.inputs), listed(main.outputs), {}
+    inputs, outputs, modes = listed(main.inputs), listed(main.outputs), dict[int, Mode]()
+    behind: dict[int, dict[str, int]] = {}  # The inputs that each result of the shared branch stands for.
     for op in branches:
+        branch = model.subgraphs[op.builtinOptions.thenSubgraphIndex]
+        named = zip(_names(branch, branch.inputs), op.inputs[1:], strict=True)
+        taken = {name: inputs.index(tensor) for name, tensor in named if tensor in inputs}
+        if (key := branch.name.decode()) == SHARED:
+            behind = dict.fromkeys(listed(op.outputs), taken)
+            continue
         comparison = makers[makers[op.inputs[0]].inputs[0]]
         number = model.buffers[main.tensors[comparison.inputs[1]].buffer].data.view(np.int32).item()
-        branch = model.subgraphs[op.builtinOptions.thenSubgraphIndex]
-        key, results = branch.name.decode(), _names(main, op.outputs)
-        if results and not results[0].startswith(f"{key}/"):  # The function is not named after its key.
-            key = results[0].partition("/")[0]
-        taken = zip(_names(branch, branch.inputs), op.inputs[1:], strict=True)
-        modes[number] = Mode(
-            key,
-            {name: inputs.index(tensor) for name, tensor in taken if tensor in inputs},
-            {x[len(key) + 1 :]: outputs.index(y) for x, y in zip(results, listed(op.outputs), strict=True)},
-        )
+        if (results := _names(main, op.outputs)) and not results[0].startswith(f"{key}/"):
+            key = results[0].partition("/")[0]  # The function is not named after its key.
+        mode = modes.setdefault(number, Mode(key, {}, {}))  # A mode may take several IFs.
+        mode.inputs.update(next((behind[x] for x in op.inputs if x in behind), {}) | taken)
+        given = zip(results, listed(op.outputs), strict=True)
+        mode.outputs.update({name[len(key) + 1 :]: outputs.index(tensor) for name, tensor in given})
     return [modes[number] for number in range(len(modes))]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.util import find_spec
+from typing import Any
 
 from gradlower.backends.backend import Runner
 from gradlower.backends.tflite.arena import Costs, arena_bytes
@@ -27,7 +28,9 @@ from gradlower.rules.library import Rules
 PASSES_AFTER = {
     "raise-to-tf": (
         INFER_QUANTISED_SHAPES,
-        quantised_pass("dequantize-illegal-ops", "Computes in float the quantised ops that have no kernel."),
+        quantised_pass(
+            "quantised", "dequantize-illegal-ops", "Computes in float the quantised ops that have no kernel."
+        ),
     ),
     "drop-file-signatures": (Pass("check-inputs-allocatable", check_allocatable),),
     "lower-state": (
@@ -42,6 +45,7 @@ PASSES_AFTER = {
         Pass("schedule", order_for_memory),
         Pass("reread-variables", reread_variables),
         Pass("dispatch-by-mode", dispatch_by_mode),
+        quantised_pass("compaction", "compact-modes", "Gives the modes one copy of their quantised layers."),
     ),
 }
 
@@ -64,6 +68,12 @@ class Micro(TfliteTarget):
             return {label: MicroStandIn(main, compilation.module)}
         content = bytes(self.write(compilation))
         return {"on TFLite Micro": MicroRunner(main, content, self._arena_bytes(compilation))}
+
+    def _resolvers(self, is_quantised: bool) -> Sequence[Any]:
+        """Micro's quantised kernels round as LiteRT's reference kernels do."""
+        from ai_edge_litert.interpreter import OpResolverType
+
+        return [OpResolverType.BUILTIN_REF] if is_quantised else super()._resolvers(is_quantised)
 
     def summary(self, compilation: Compilation) -> Iterator[str]:
         yield from super().summary(compilation)

@@ -13,6 +13,7 @@ from gradlower.dialects.functions import input_names, output_names, signature_ke
 
 _MODES = "tfl.modes"  # On the function that runs them all.
 _MOST_LISTED = 4
+SHARED = "shared_by_modes"  # The function of a branch that several modes run.
 
 
 class Mode(NamedTuple):

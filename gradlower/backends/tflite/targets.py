@@ -21,24 +21,25 @@ from gradlower.dialects.locations import location_of
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.verbatim import is_verbatim, keep_verbatim
 from gradlower.errors import Location, LoweringError
+from gradlower.interpreter import Interpreter
 from gradlower.passes.compilation import Compilation, Options, Pass
 from gradlower.passes.raising import raise_to_tf, target_ops
 from gradlower.rules.library import Rules, builtin_rules, conversion_rules
 
 
-def quantised_pass(name: str, summary: str) -> Pass:
-    """A pass of passes/quantised.py. That loads LiteRT's schema, so it waits for a module that needs it."""
+def quantised_pass(module: str, name: str, summary: str) -> Pass:
+    """A pass that only quantised ops need. Its module loads LiteRT's schema, so it is imported then."""
 
     def run(compilation: Compilation) -> None:
         if any(map(is_verbatim, target_ops(compilation.module))):
-            getattr(import_module(f"{__package__}.passes.quantised"), name.replace("-", "_"))(compilation)
+            getattr(import_module(f"{__package__}.passes.{module}"), name.replace("-", "_"))(compilation)
 
     run.__doc__ = summary
     return Pass(name, run)
 
 
 INFER_QUANTISED_SHAPES = quantised_pass(
-    "infer-quantised-shapes", "Carries fixed sizes through quantised ops."
+    "quantised", "infer-quantised-shapes", "Carries fixed sizes through quantised ops."
 )
 
 
@@ -142,9 +143,23 @@ class TfliteTarget(Backend):
         return {label: LiteRtRunner(content, resolver) for label, resolver in RESOLVERS.items()}
 
     def source_runners(self, content: bytes) -> Sequence[Callable[[], Reference]]:
-        from gradlower.backends.tflite.runner import RESOLVERS, LiteRtRunner
+        from gradlower.backends.tflite.runner import LiteRtRunner
+        from gradlower.backends.tflite.schema.container import unpack_model
 
-        return [partial(LiteRtRunner, content, resolver) for resolver in RESOLVERS.values()]
+        tables = (x.quantization for graph in unpack_model(content).subgraphs for x in graph.tensors or ())
+        is_quantised = any(table and table.scale is not None for table in tables)
+        return [partial(LiteRtRunner, content, resolver) for resolver in self._resolvers(is_quantised)]
+
+    def interpreters(self) -> Sequence[Callable[..., Interpreter]]:
+        """For a source with quantised builtins: what interprets it with the kernels of each runner."""
+        from gradlower.backends.tflite.interpreter import WithKernels
+
+        return [partial(WithKernels, resolver) for resolver in self._resolvers(is_quantised=True)]
+
+    def _resolvers(self, is_quantised: bool) -> Sequence[Any]:
+        from gradlower.backends.tflite.runner import RESOLVERS
+
+        return list(RESOLVERS.values())
 
     def summary(self, compilation: Compilation) -> Iterator[str]:
         ops = target_ops(compilation.module)
