@@ -19,6 +19,7 @@ _OWN_OPS = {
     "bias": "add|BiasAdd|sub",
 }
 # litert-torch gives the path of modules, each as its class and then its attribute.
+_OWN_MODULES = {"dense": "Linear", "convolution": "Conv", "depthwise": "Conv", "transposed": "Conv"}
 _TORCH_MODULE = re.compile(r"[\w.<>]*\.[A-Za-z0-9]+(?:_(.+))?")
 
 
@@ -26,7 +27,8 @@ def scope_of(kind: str, tensor_names: Iterable[str]) -> tuple[str, ...]:
     """The path of the layer that made these tensors, from the model down. It is empty if they do not say."""
     paths = [path.split("/") for names in tensor_names for path in names.split(";")]
     own_op = re.compile(rf"({_OWN_OPS[kind]})(V\d)?(_?\d+)?", re.IGNORECASE)
-    for path in paths:
+    own_module = re.compile(rf"\.({_OWN_MODULES.get(kind, 'Norm')})\w*$")
+    for path in sorted(paths, key=lambda path: not own_module.search(path[-1])):
         modules = [_TORCH_MODULE.fullmatch(part) for part in path]
         if len(path) > 1 and all(modules):
             return "", *(part for x in modules[1:] if x and x[1] for part in x[1].split("."))

@@ -150,8 +150,10 @@ class TfliteTarget(Backend):
         is_quantised = any(table and table.scale is not None for table in tables)
         return [partial(LiteRtRunner, content, resolver) for resolver in self._resolvers(is_quantised)]
 
-    def interpreters(self) -> Sequence[Callable[..., Interpreter]]:
-        """For a source with quantised builtins: what interprets it with the kernels of each runner."""
+    def interpreters(self, module: ModuleOp) -> Sequence[Callable[..., Interpreter]]:
+        """A source's quantised builtins run on the kernels of each runner."""
+        if not any(map(is_verbatim, target_ops(module))):
+            return [Interpreter]
         from gradlower.backends.tflite.interpreter import WithKernels
 
         return [partial(WithKernels, resolver) for resolver in self._resolvers(is_quantised=True)]

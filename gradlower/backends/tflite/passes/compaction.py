@@ -170,7 +170,7 @@ def _parts(sizes: Sequence[int]) -> list[list[int]]:
     for at, size in enumerate(sizes):
         if not parts or size > room:
             parts.append([])
-            room = max(_PART_BYTES, sum(sizes) // 8)
+            room = max(_PART_BYTES, sum(sizes) // 4)
         parts[-1].append(at)
         room -= size
     return parts
