@@ -26,8 +26,8 @@ def give_classes(source: Source, layer: Layer, classes: int) -> None:
     """Retypes all that follows the layer. Its operands keep their old size until its weights replace them."""
     op, form = layer.ops[0], layer.form
     is_product = form.kind in ("dense", "convolution", "transposed") and form.kernel == 1
-    if not is_product or len(layer.ops) > 1:
-        what = "shares its weights between several ops" if is_product else f"is of the kind '{layer.kind}'"
+    if not is_product or layer.ops != [source.loops.outer(op)]:
+        what = "runs more than once" if is_product else f"is of the kind '{layer.kind}'"
         message = f"--classes needs a dense or convolutional last layer of its own, and '{layer.name}' {what}"
         raise InputError(at_op(op, message))
     shape = list(layer.kernel.stored.shape)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from gradlower.autodiff.draft import Draft
+from gradlower.dialects.table import Effect
 from gradlower.errors import Diagnostic, InputError, suggest
 from gradlower.rules.builder import Builder, Settings
 from gradlower.rules.evaluator import Declined, Evaluator
@@ -20,7 +21,7 @@ class Formulas:
     def __init__(self, own: Rules, settings: Settings) -> None:
         files = [parsed.functions for parsed, _ in own._parsed()]
         self.by_name: Mapping[str, Function] = ChainMap(*files, _functions_under("patterns/training/"))
-        self._settings = settings
+        self._settings, self._earlier = settings, dict[Hashable, Operation]()
 
     def chosen(self, flag: str, name: str, parameters: str) -> Function:
         """The `fn` that `--flag name` stands for. It must take at least these parameters."""
@@ -46,7 +47,16 @@ class Formulas:
         except Declined as declined:
             raise fault_in(function, f"does not fit this model: {declined.args[0]}") from None
         values = found if isinstance(found, list) else [found]
-        draft.append(builder, [x for x in values if isinstance(x, SSAValue)])
+        kept = [x for x in values if isinstance(x, SSAValue)]
+        for op in draft.append(builder, kept):
+            # What an optimiser works out from the step's number is the same for every weight.
+            twin = self._earlier.setdefault(
+                (draft, op.row, *op.operands, *op.properties.items(), *op.result_types), op
+            )
+            if twin is not op and op.row.effect is Effect.NONE and not set(op.results) & set(kept):
+                for old, new in zip(op.results, twin.results, strict=True):
+                    old.replace_all_uses_with(new)
+                draft.block.erase_op(op)
         return found
 
 

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from gradlower.analysis.facts import Facts
-from gradlower.backends.tflite.passes.dequantizing import QUANTIZE, compute_in_float, constant_before
+from gradlower.backends.tflite.passes.dequantizing import (
+    DEQUANTIZE,
+    QUANTIZE,
+    compute_in_float,
+    constant_before,
+)
 from gradlower.backends.tflite.schema.quantization import Quantization, reals_of
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import F32, Array
@@ -19,8 +24,8 @@ from gradlower.dialects.operation import TableOp, create_op
 from gradlower.dialects.state import handle_op, placed, read_op
 from gradlower.dialects.tensor import Tensor
 from gradlower.rules.builder import Builder, inserted
-from gradlower.rules.driver import drop_dead_ops
 from gradlower.training.layers import FORMS, Layer, Weight
+from gradlower.training.loops import Loops
 from gradlower.training.ranges import RANGES, rescaling_ops
 from gradlower.training.source import Source
 
@@ -47,21 +52,21 @@ def matrix_shape(layer: Layer) -> tuple[int, int]:
 
 def make_variable(source: Source, whole: Sequence[Weight], adapted: Sequence[Layer], rank: int) -> Variables:
     """Changes the source's function. After its outputs, it returns each tensor whose range is tracked."""
-    variables, entry = Variables(), source.entry
+    variables, entry, loops = Variables(), source.entry, source.loops
     ops = list(entry.body.ops)
-    users = {op for weight in (*whole, *(x.kernel for x in adapted)) for op, _ in weight.uses}
-    if tracked := rescaling_ops(ops[next(at for at, op in enumerate(ops) if op in users) :]):
+    users = {loops.outer(op) for weight in (*whole, *(x.kernel for x in adapted)) for op, _ in weight.uses}
+    first = next(at for at, op in enumerate(ops) if op in users)
+    if tracked := rescaling_ops(ops[first:]):
         variables.others[RANGES] = np.array([how.range for how in tracked.values()], np.float32)
         terminator(entry).operands = [*terminator(entry).operands, *(op.results[0] for op in tracked)]
-        entry.res_attrs = None
     for op, how in tracked.items():
         _restore_activation(op, how)
-    _compute_in_float(ops, users)
+    later = set(ops[first:])
+    _compute_in_float([op for op in loops.ops if loops.outer(op) in later])
     for weight in whole:
         variables.trained[weight.name] = weight.value
-        stored = _as_stored(weight, read_before(weight.uses[0][0], weight.name, weight.value))
-        for op, index in weight.uses:
-            op.operands[index] = stored
+        read = read_before(place := loops.outer(weight.uses[0][0]), weight.name, weight.value)
+        _use(weight, _as_stored(weight, read, place), loops)
     random = np.random.default_rng(1)
     for layer in adapted:
         # As in Keras: He's uniform draw, times zeros.
@@ -70,9 +75,8 @@ def make_variable(source: Source, whole: Sequence[Weight], adapted: Sequence[Lay
         down = random.uniform(-1, 1, (rows, width)) * math.sqrt(6 / rows)
         initial = down.astype(np.float32), np.zeros((width, columns), np.float32)
         variables.trained |= (adapters := dict(zip(adapter_names(layer), initial, strict=True)))
-        _adapt(layer, *(read_before(layer.ops[0], *item) for item in adapters.items()))
-    drop_dead_ops(entry.body.block)
-    entry.update_function_type()
+        _adapt(layer, loops, *(read_before(loops.outer(layer.ops[0]), *item) for item in adapters.items()))
+    source.drop_dead_ops()
     return variables
 
 
@@ -81,19 +85,23 @@ def read_before(user: Operation, name: str, like: Array) -> SSAValue:
     return placed(read_op(placed(handle_op(name, held), user), held), user)
 
 
-def _compute_in_float(ops: Sequence[Operation], users: Collection[Operation]) -> None:
-    """From the first of `users` on."""
-    first = next(at for at, op in enumerate(ops) if op in users)
-    ahead, returning = set(ops[:first]), ops[-1]
-    compute_in_float(ops[first:], lambda quantize: quantize.operands[0])
+def _use(weight: Weight, stored: SSAValue, loops: Loops) -> None:
+    for op, index in weight.uses:
+        op.operands[index] = loops.as_seen_by(op, stored)
+
+
+def _compute_in_float(ops: Sequence[Operation]) -> None:
+    """For a function's last ops, with its return."""
+    returning = ops[-1]
+    ahead = {x.owner for x in returning.operands} - set(ops)
+    compute_in_float(ops, lambda quantize: quantize.operands[0])
     for index, value in enumerate(returning.operands):
         if isinstance(op := value.owner, TableOp) and op.name == QUANTIZE and op not in ahead:
             returning.operands[index] = op.operands[0]
-    for op in (op for op in ops[first:] if op.parent):
-        for index, value in enumerate(op.operands):
-            if value.owner in ahead and getattr(value.owner, "name", "") == "tfl.dequantize":
-                reals = reals_of(value)
-                op.operands[index] = value if reals is None else constant_before(op, reals)
+    for user in (op for op in ops if op.parent):
+        for index, value in enumerate(user.operands):
+            if getattr(value.owner, "name", "") == DEQUANTIZE and (reals := reals_of(value)) is not None:
+                user.operands[index] = constant_before(user, reals)
 
 
 def _restore_activation(op: TableOp, how: Quantization) -> None:
@@ -108,30 +116,25 @@ def _set_activation(op: TableOp, name: str) -> None:
     op.properties[_ACTIVATION] = op.row.attributes[_ACTIVATION].encode(name)
 
 
-def _as_stored(weight: Weight, value: SSAValue, shape: Sequence[int] | None = None) -> SSAValue:
+def _as_stored(weight: Weight, value: SSAValue, place: Operation, shape: Sequence[int] = ()) -> SSAValue:
     """From Keras's layout to the file's. The rules that raise a builtin undo that."""
-    first = weight.uses[0][0]
     if weight.order:
-        value = inserted(first, "tf.Reshape", value, list(shape or weight.value.shape))
-        return inserted(first, "tf.Transpose", value, np.argsort(weight.order).tolist())
-    return inserted(first, "tf.Reshape", value, list(shape or weight.stored.shape))
+        value = inserted(place, "tf.Reshape", value, list(shape or weight.value.shape))
+        return inserted(place, "tf.Transpose", value, np.argsort(weight.order).tolist())
+    return inserted(place, "tf.Reshape", value, list(shape or weight.stored.shape))
 
 
-def _adapt(layer: Layer, down: SSAValue, up: SSAValue) -> None:
+def _adapt(layer: Layer, loops: Loops, down: SSAValue, up: SSAValue) -> None:
     """Runs the adapters beside an op where that is possible, which never needs a kernel's worth of memory."""
-    kernel, first = layer.kernel, layer.ops[0]
-    if len(kernel.uses) == 1 and _is_linear_in_columns(layer):
-        rank = int(Tensor.of_type(up.type).dims[0])
-        _add_side_path(
-            first, layer.form.kernel, _as_stored(kernel, down, [*kernel.value.shape[:-1], rank]), up
-        )
+    kernel, place = layer.kernel, loops.outer(layer.ops[0])
+    if layer.ops == [place] and _is_linear_in_columns(layer):
+        thin = [*kernel.value.shape[:-1], int(Tensor.of_type(up.type).dims[0])]
+        _add_side_path(layer.ops[0], layer.form.kernel, _as_stored(kernel, down, place, thin), up)
         return
-    builder = Builder(Facts(), first.location)
+    builder = Builder(Facts(), place.location)
     change = builder.op("tf.Reshape", builder.op("tf.MatMul", down, up), list(kernel.value.shape))
-    builder.insert_before(first, [merged := builder.op("tf.AddV2", change, kernel.value)])
-    stored = _as_stored(kernel, merged)
-    for op, index in kernel.uses:
-        op.operands[index] = stored
+    builder.insert_before(place, [merged := builder.op("tf.AddV2", change, kernel.value)])
+    _use(kernel, _as_stored(kernel, merged, place), loops)
 
 
 def _is_linear_in_columns(layer: Layer) -> bool:

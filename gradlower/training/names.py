@@ -36,8 +36,14 @@ def scope_of(kind: str, tensor_names: Iterable[str]) -> tuple[str, ...]:
         if found := [at for at, part in enumerate(path) if at and own_op.fullmatch(part)]:
             at = found[-1]
             is_part = at > 1 and re.fullmatch("Tensordot|einsum", path[at - 1])
-            return tuple(path[: at - bool(is_part)])
+            return _outside_loop(path[: at - bool(is_part)])
     return ()
+
+
+def _outside_loop(path: Sequence[str]) -> tuple[str, ...]:
+    """The path of an op in a loop's body repeats that of the loop: rnn/while/body/_1/rnn/while/cell."""
+    starts = [at + 2 for at, part in enumerate(path) if part == "body" and path[at - 1] == "while"]
+    return tuple(part for part in path[max(starts, default=0) :] if part != "while")
 
 
 def layer_names(kinds: Sequence[str], scopes: Sequence[tuple[str, ...]]) -> list[str]:

@@ -54,7 +54,7 @@ def make_trainable(
     module, entry = source.module, source.entry
     head, formulas = head_of(entry, recipe.head), Formulas(options.rules, options.settings)
     behind = ops_behind([returned(entry)[head]])
-    layers = [layer for layer in source.layers if behind.intersection(layer.ops)]
+    layers = [layer for layer in source.layers if behind.intersection(map(source.loops.outer, layer.ops))]
     notices = list(_hidden_weights(source, behind)) if recipe.layers in ("all", ["all"]) else []
     if not layers:
         message = "the model has no layer with weights ahead of its output, so nothing can learn"
@@ -62,19 +62,19 @@ def make_trainable(
     whole, adapted = _chosen(layers, recipe)
     if recipe.classes:
         give_classes(source, layers[-1], int(recipe.classes))
-    detours = _detours(entry, layers)
+    detours = _detours(source.loops.ops, layers)
     inputs, outputs = _names("x", input_names(entry)), _names("output", output_names(entry))
-    variables = make_variable(source, whole, adapted, int(recipe.lora or 0))
     entry.arg_attrs, entry.res_attrs = name_attributes(inputs), None
+    variables = make_variable(source, whole, adapted, int(recipe.lora or 0))
     for op in module.walk():
         op.attributes.pop(TENSOR_NAME, None)
 
     keys = ["train", *["evaluate"] * evaluate, "infer"]
-    forwards = {key: _at_batch_size(entry, sizes.of(key), len(outputs)) for key in keys}
+    forwards = {key: _at_batch_size(source, sizes.of(key), len(outputs)) for key in keys}
     infer = forwards.pop("infer")  # It keeps the builtins that are faster than their parts.
     terminator(infer).operands = returned(infer)[: len(outputs)]
     infer.res_attrs = name_attributes(outputs)
-    needed = reachable(module, [entry])[1:]
+    needed = reachable(module, [infer, *forwards.values()])
     for function in set(functions_of(module).values()) - set(needed):
         module.body.block.erase_op(function)
     for key, function in forwards.items():
@@ -118,20 +118,21 @@ def _names(stem: str, given: Sequence[str]) -> list[str]:
 
 
 def _hidden_weights(source: Source, behind: set[Operation]) -> Iterator[str]:
-    """Notices of the matrices in loops and branches, so that `all` does not silently leave them out."""
-    functions = functions_of(source.module)
+    """Notices of the matrices in branches and nested loops, so that `all` does not silently leave them out."""
+    functions, known = functions_of(source.module), {op for x in source.layers for op in x.ops}
     for op in (op for op in source.entry.body.ops if op in behind and callees(op)):
         inner = reachable(source.module, [functions[name] for name in callees(op)])
-        values = [*op.operands, *(x for function in inner for y in function.body.ops for x in y.results)]
+        users = [op, *(x for function in inner for x in function.body.ops if x not in known)]
+        values = [x for user in users if user.name != "tfl.dequantize" for x in user.operands]
         if any(x is not None and x.squeeze().ndim > 1 and x.any() for x in map(reals_of, values)):
             yield f"the weights inside '{op_name(op)}' ({location_of(op)}) are no layer's, and do not train"
 
 
-def _detours(entry: FuncOp, layers: Sequence[Layer]) -> dict[object, list[str]]:
+def _detours(ops: Sequence[Operation], layers: Sequence[Layer]) -> dict[object, list[str]]:
     """By an op's location, the names of the layers that follow it."""
     firsts: dict[Operation, str] = {layer.ops[0]: layer.name for layer in layers}
     later, found = list[str](), dict[object, list[str]]()
-    for op in reversed(list(entry.body.ops)):
+    for op in reversed(ops):
         if not in_family(op, "literal"):
             found[location_of(op)] = later
         later = [firsts[op], *later] if op in firsts else later
@@ -150,13 +151,13 @@ def _with_detour(fault: Diagnostic, detours: dict[object, list[str]]) -> Diagnos
     return replace(fault, notes=(*kept, note(advice)))
 
 
-def _at_batch_size(entry: FuncOp, rows: int | None, outputs: int) -> FuncOp:
+def _at_batch_size(source: Source, rows: int | None, outputs: int) -> FuncOp:
     """A copy of the function. `compile` itself sets a batch size that the file leaves open."""
-    function = located_copy(entry)
+    function = located_copy(entry := source.entry)
     function.attributes.clear()
     leading = {size for x in entry.args for size in (Tensor.of_type(x.type).shape or ())[:1]}
     if rows and rows not in leading and not any(isinstance(size, Size) for size in leading):
-        give_rows(function, rows, outputs)
+        give_rows(source.module, function, rows, outputs)
     return function
 
 

@@ -12,16 +12,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from gradlower.backends.tflite.passes.dequantizing import constant_before
+from gradlower.backends.tflite.passes.quantised import located_copy
 from gradlower.backends.tflite.schema.quantization import Quantization
 from gradlower.dialects import row_named
-from gradlower.dialects.functions import input_names, output_names, returned
+from gradlower.dialects.functions import functions_of, input_names, output_names, returned, terminator
 from gradlower.dialects.locations import at_op, location_of
 from gradlower.dialects.operation import TableOp, create_op, in_family, op_name, set_type
-from gradlower.dialects.state import placed
+from gradlower.dialects.state import distinct, placed
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.verbatim import keep_verbatim
 from gradlower.errors import Diagnostic, LoweringError, note
@@ -75,27 +77,14 @@ class _Plan:
     repeats: bool = False  # Whether data without rows must be given them.
 
 
-def give_rows(function: FuncOp, rows: int, outputs: int) -> None:
+def give_rows(module: ModuleOp, function: FuncOp, rows: int, outputs: int) -> None:
     """Only the first `outputs` results must have the batch as their leading axis."""
     ports = zip(output_names(function)[:outputs], returned(function), strict=False)
     for name, value in (*zip(input_names(function), function.args, strict=True), *ports):
         if not (tensor := Tensor.of_type(value.type)).is_static or tensor.dims[:1] != (1,):
             message = f"cannot change the batch size to {rows}: '{name}' is {_sizes(tensor)}, and not one row"
             raise LoweringError(at_op(function, message, [_way_out()]))
-    batch = _Batch(rows)
-    for argument in function.args:
-        batch.add(argument, _shape(argument))
-    for op in list(function.body.ops)[:-1]:
-        try:
-            if batch.shapes.keys() & set(op.operands):
-                batch.change(op)
-        except _Unproven as fault:
-            message = (
-                f"cannot change the batch size from 1 to {rows}: this '{op_name(op)}' {fault}, "
-                "so a row's result is not provably its own"
-            )
-            raise LoweringError(at_op(op, message, [_way_out()])) from None
-    function.update_function_type()
+    _Batch(module, rows).change_function(function, function.args)
 
 
 def _way_out() -> Diagnostic:
@@ -119,8 +108,8 @@ def _numbers(value: SSAValue) -> Any:
 
 
 class _Batch:
-    def __init__(self, rows: int) -> None:
-        self._rows = rows
+    def __init__(self, module: ModuleOp, rows: int) -> None:
+        self._module, self._rows = module, rows
         self.shapes: dict[SSAValue, tuple[int, ...]] = {}  # Of one row, for each value that has rows.
 
     def add(self, value: SSAValue, shape: tuple[int, ...]) -> SSAValue:
@@ -128,7 +117,45 @@ class _Batch:
         set_type(value, Tensor(Tensor.of_type(value.type).dtype, self._merged(shape)).type)
         return value
 
-    def change(self, op: Operation) -> None:
+    def change_function(self, function: FuncOp, arguments: Sequence[SSAValue]) -> None:
+        """Gives rows to these arguments, and so to all that depends on them."""
+        for argument in arguments:
+            self.add(argument, _shape(argument))
+        for op in list(function.body.ops)[:-1]:
+            try:
+                if self.shapes.keys() & set(op.operands):
+                    self._change(op)
+            except _Unproven as fault:
+                message = (
+                    f"cannot change the batch size from 1 to {self._rows}: this '{op_name(op)}' {fault}, "
+                    "so a row's result is not provably its own"
+                )
+                raise LoweringError(at_op(op, message, [_way_out()])) from None
+        function.update_function_type()
+
+    def _loop(self, op: TableOp) -> list[SSAValue]:
+        """All rows take the same trips. The condition and the body are copied, as other sizes need them too."""
+        cond, body = (located_copy(functions_of(self._module)[op.attrs[x]]) for x in ("cond", "body"))
+        carried = {at for at, x in enumerate(op.operands) if x in self.shapes}
+        while not (reached := _results_reached(body, carried)) <= carried:
+            carried |= reached
+        if _results_reached(cond, carried):
+            raise _Unproven("may end at another time for each row")
+        for function in (cond, body):
+            function.sym_name = StringAttr(
+                distinct([*functions_of(self._module), function.sym_name.data])[-1]
+            )
+            self._module.body.block.add_op(function)
+            self.change_function(function, [function.args[at] for at in sorted(carried)])
+        for user in (op, terminator(body)):
+            for at in (at for at in carried if user.operands[at] not in self.shapes):
+                user.operands[at] = self._repeated(user.operands[at], user)
+        body.update_function_type()
+        names = {"cond": cond.sym_name.data, "body": body.sym_name.data}
+        placed(twin := create_op(op.row, op.operands, names, op.result_types), op)
+        return [self.add(x, _shape(x)) if x.index in carried else x for x in twin.results]
+
+    def _change(self, op: Operation) -> None:
         if not isinstance(op, TableOp):
             raise _Unproven("is an op that gradlower does not know")
         if op.name == "tfl.shape":
@@ -136,10 +163,13 @@ class _Batch:
             results = [constant_before(op, sizes)]
         elif op.name in RESHAPES and op.operands[0] in self.shapes:
             results = [self._with_rows(op.operands[0], _shape(op.results[0]), op)]
+        elif op.name == "tfl.while":
+            results = self._loop(op)
         else:
             results = self._rebuilt(op, self._plan(op))
         for old, new in zip(op.results, results, strict=True):
             old.replace_all_uses_with(new)
+        op.operands = []
         erase(op)
 
     def _rebuilt(self, op: TableOp, plan: _Plan) -> list[SSAValue]:
@@ -254,9 +284,22 @@ class _Batch:
         return self._with_rows(copies, _shape(value), before)
 
 
+def _results_reached(function: FuncOp, arguments: set[int]) -> set[int]:
+    """The positions of the results that depend on the values of these arguments."""
+    reached: set[SSAValue] = {function.args[at] for at in arguments}
+    for op in function.body.ops:
+        if op.name != "tfl.shape" and reached.intersection(op.operands):
+            reached.update(op.results)
+    return {at for at, x in enumerate(returned(function)) if x in reached}
+
+
 def _lifts(shape: Sequence[object], axes: Sequence[int]) -> bool:
-    """For an op that works along `axes`. A leading size of 1 is taken for the batch."""
-    if (lifts := any(axis % len(shape) == 0 for axis in axes)) and shape[0] == 1:
+    """For an op that works along `axes`. A leading size of 1 is the batch, unless the next could be."""
+    if (
+        (lifts := any(axis % len(shape) == 0 for axis in axes))
+        and shape[0] == 1
+        and tuple(shape[1:2]) != (1,)
+    ):
         raise _Unproven("works along the batch axis")
     return lifts
 

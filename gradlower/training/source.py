@@ -10,13 +10,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from gradlower.dialects.functions import entry_point
+from gradlower.dialects.functions import entry_point, reachable
 from gradlower.errors import Diagnostic, InputError, Location, read_bytes
 from gradlower.frontends.programs import is_tflite
 from gradlower.frontends.tflite.reader import read_tflite
 from gradlower.passes.verify import verify
+from gradlower.rules.driver import drop_dead_ops
 from gradlower.training.constants import fix_variables
 from gradlower.training.layers import Layer, layers_among
+from gradlower.training.loops import Loops
 
 
 def read_model(model: object, command: str) -> tuple[ModuleOp, bytes]:
@@ -35,6 +37,7 @@ def read_model(model: object, command: str) -> tuple[ModuleOp, bytes]:
 class Source:
     module: ModuleOp
     entry: FuncOp
+    loops: Loops
     layers: list[Layer]
 
     @staticmethod
@@ -42,7 +45,12 @@ class Source:
         """Changes `module`: weights that an export left in variables become constants."""
         entry = entry_point(module, signature)
         fix_variables(module, entry, {})
-        return Source(module, entry, layers_among(list(entry.body.ops)))
+        return Source(module, entry, loops := Loops(module, entry), layers_among(loops.ops))
+
+    def drop_dead_ops(self) -> None:
+        for function in reachable(self.module, [self.entry]):
+            drop_dead_ops(function.body.block)
+        self.entry.update_function_type()
 
 
 def ops_behind(values: Iterable[SSAValue]) -> set[Operation]:

@@ -16,7 +16,6 @@ from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_points, output_names, returned, signature_key
 from gradlower.dialects.operation import TableOp
 from gradlower.errors import InputError, plural
-from gradlower.rules.driver import drop_dead_ops
 from gradlower.training.classes import give_classes
 from gradlower.training.forward import adapter_names, matrix_shape
 from gradlower.training.layers import FORMS, Layer, Weight
@@ -42,28 +41,28 @@ def write_back(
     for weight, value in (x for layer in source.layers for x in _trained(layer, weights)):
         for op, index in weight.uses:
             new.setdefault(op, {})[index] = weight.as_stored(value.astype(np.float32))
-    if not new:
+    if not weights.keys() - {RANGES}:
         raise InputError("the weights hold nothing that trained; give what get_weights returned")
 
     ops = list(source.entry.body.ops)
-    rescaling = rescaling_ops(ops[min(map(ops.index, new)) :])
+    rescaling = rescaling_ops(ops[min((ops.index(source.loops.outer(op)) for op in new), default=len(ops)) :])
     changed = set()
-    if RANGES in weights and rescaling:
-        changed = widen_ranges(ops, checked(RANGES, weights[RANGES], (len(rescaling), 2)))
+    if RANGES in weights:
+        count = min(len(np.atleast_1d(weights[RANGES])), len(rescaling_ops(ops)))
+        changed = widen_ranges(ops, checked(RANGES, weights[RANGES], (max(count, 1), 2)))
     elif rescaling:
         notices.append(
             f"the weights lack '{RANGES}', so the quantised activations keep their old ranges and may "
             "saturate; get_weights has it, and get_parameters has not"
         )
-    for op in (op for op in ops if op in new or (op.name in FORMS and changed.intersection(op.operands))):
+    for op in {*new, *(op for op in ops if op.name in FORMS and changed.intersection(op.operands))}:
         assert isinstance(op, TableOp)
         store_weights(op, new.get(op, {}))
     for name, value in zip(output_names(source.entry), returned(source.entry), strict=True):
         if value in changed and (how := Quantization.of(value)):
             levels = f"the scale {how.scale.item():.6g} and the zero point {how.zero_point.item()}"
             notices.append(f"the output '{name}' has {levels} now; an app must read those from the file")
-    drop_dead_ops(source.entry.body.block)
-    source.entry.update_function_type()
+    source.drop_dead_ops()
     _restore_metadata(source.module, content)
     if others := [signature_key(x) for x in entry_points(source.module) if x is not source.entry]:
         notices.append(f"the other signatures keep their old weights: {', '.join(others)}")

@@ -14,6 +14,7 @@ from gradlower.analysis.variables import variable_accessed
 from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import TableOp, in_family
 from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.verbatim import is_verbatim
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Costs:
     fixed: int
     subgraph: int
     port: int
+    quantised_port: int
     tensor: int
     variable: int
     operator: int
@@ -52,6 +54,9 @@ def arena_bytes(functions: list[FuncOp], costs: Costs) -> int:
     lifetimes.visit(main)
     planned = [(costs.aligned(size), *lifetimes.spans[x]) for x in tensors if (size := bytes_of(x))]
     operators = [op for function in functions for op in operators_of(function)]
+    # A quantised mean adds up in i32.
+    sums = [op.results[0] for op in operators if op.name == "tfl.mean" and is_verbatim(op)]
+    planned += [(costs.aligned(4 * bytes_of(x)), *lifetimes.spans[x]) for x in sums]
     scratch = sum(costs.scratch_buffers.get(op.name, 0) for op in operators)
     kept = (
         costs.fixed
@@ -61,7 +66,10 @@ def arena_bytes(functions: list[FuncOp], costs: Costs) -> int:
         + sum(costs.variable + costs.aligned(size) for size in variable_sizes(functions).values())
     )
     planning = costs.lifetime * (len(tensors) + scratch) + costs.placement * (len(planned) + scratch)
-    running = _packed_size(planned) + costs.port * (len(main.args) + len(main.function_type.outputs))
+    ports = [Tensor.of_type(x) for x in (*main.function_type.inputs, *main.function_type.outputs)]
+    running = _packed_size(planned) + sum(
+        costs.port + costs.quantised_port * (not x.dtype.is_numeric) for x in ports
+    )
     return costs.aligned(kept + max(costs.planner + planning, running))
 
 
