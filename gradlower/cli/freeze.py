@@ -4,7 +4,7 @@ A training file gives its signature `infer`, with batch norm and adapters folded
 written back in its own form: with the same ops, inputs, outputs and metadata, and quantised as it was.
 
 example:
-  gradlower freeze train.tflite --weights trained.npz -o shipped.tflite
+  gradlower freeze classifier.tflite --weights trained.npz -o shipped.tflite
 """
 
 from __future__ import annotations

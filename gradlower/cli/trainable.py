@@ -1,7 +1,7 @@
 """Makes an inference .tflite file learn on the device, through train, infer, get_weights and set_weights.
 
 example:
-  gradlower trainable model.tflite -o train.tflite --loss sparse_categorical_crossentropy --layers last:2
+  gradlower trainable classifier.tflite -o train.tflite --loss sparse_categorical_crossentropy --layers last:2
 """
 
 from __future__ import annotations

@@ -8,14 +8,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from gradlower.analysis.facts import Facts
 from gradlower.analysis.variables import variable_accessed
 from gradlower.backends.tflite.passes.dequantizing import constant_before
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import callees, functions_of, reachable
-from gradlower.dialects.operation import in_family
+from gradlower.dialects.operation import TableOp, effect_of, in_family
+from gradlower.dialects.table import Effect
 from gradlower.dialects.tensor import Tensor
 from gradlower.interpreter import Interpreter
+from gradlower.rules.builder import Builder
 from gradlower.rules.driver import drop_dead_ops
+from gradlower.rules.evaluator import infer_by_raising
 
 
 def initial_values(module: ModuleOp) -> dict[str, Array]:
@@ -52,6 +56,22 @@ def fix_variables(module: ModuleOp, entry: FuncOp, given: Mapping[str, Array]) -
     for function in reachable(module, [entry]) if fixed else ():
         drop_dead_ops(function.body.block)
     return sorted(reads.keys() - fixed | assigned.keys())
+
+
+def fold_constants(function: FuncOp) -> None:
+    """Works out what builtins make of constants alone, such as a kernel in another layout."""
+    facts = Facts()
+    for op in [op for op in function.body.ops if isinstance(op, TableOp)]:
+        makers = [x.owner for x in op.operands]
+        if makers and effect_of(op) is Effect.NONE and all(in_family(x, "constant") for x in makers):
+            for maker in (x for x in makers if isinstance(x, TableOp)):
+                facts.infer(maker)
+            for result, found in zip(
+                op.results, infer_by_raising(op, Builder(facts, None)) or (), strict=False
+            ):
+                if found.constant is not None:
+                    result.replace_all_uses_with(constant_before(op, found.constant))
+    drop_dead_ops(function.body.block)
 
 
 def _initializers(module: ModuleOp) -> list[str]:

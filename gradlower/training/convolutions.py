@@ -44,7 +44,7 @@ def convolve_patches(function: FuncOp, facts: Facts) -> None:
                 taps, attributes = found
                 builder = Builder(facts, op.location)
                 x = builder.op("tf.Reshape", image, with_minus_one(_as_image(facts[image].dims)))
-                y = builder.op("tf.Conv2D", x, matrix.reshape(*taps, -1, matrix.shape[1]), **attributes)
+                y = builder.op("tf.Conv2D", x, matrix.reshape(*taps, -1, len(matrix.T)), **attributes)
                 _replace(op, builder, builder.op("tf.Reshape", y, with_minus_one(list(result.dims))))
                 break
 

@@ -59,8 +59,8 @@ def split_modes(module: ModuleOp, modes: Sequence[Mode]) -> None:
                 for old, new in zip(branch.results, results, strict=True):
                     old.replace_all_uses_with(new)
         returning.operands = [returning.operands[at] for at in mode.outputs.values()]
-        for branch in (op for op in reversed(ops) if op.name == "tfl.if"):
-            erase(branch)
+        for done in (op for op in reversed(ops) if op.name == "tfl.if"):
+            erase(done)
         inputs = {at: name for name, at in mode.inputs.items()}
         for unused in (x for x in entry.args[::-1] if x.index not in inputs):
             entry.body.block.erase_arg(unused)

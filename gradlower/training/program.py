@@ -118,7 +118,7 @@ def _names(stem: str, given: Sequence[str]) -> list[str]:
 
 
 def _hidden_weights(source: Source, behind: set[Operation]) -> Iterator[str]:
-    """Notices of the matrices in branches and nested loops, so that `all` does not silently leave them out."""
+    """Notices of the matrices in branches and nested loops, which `all` would silently leave out."""
     functions, known = functions_of(source.module), {op for x in source.layers for op in x.ops}
     for op in (op for op in source.entry.body.ops if op in behind and callees(op)):
         inner = reachable(source.module, [functions[name] for name in callees(op)])

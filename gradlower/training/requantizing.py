@@ -28,9 +28,11 @@ _HEADROOM = 1.25  # A range that grew was last measured before the last update.
 def widen_ranges(ops: Sequence[Operation], ranges: Array) -> set[SSAValue]:
     """Gives the last rescaling ops' results these ranges, and returns the values whose levels change."""
     rescaling = rescaling_ops(ops)
-    wanted = {op.results[0]: x for op, x in zip(list(rescaling)[-len(ranges) :], ranges, strict=True)}
+    wanted: dict[SSAValue, Array] = {
+        op.results[0]: x for op, x in zip(list(rescaling)[-len(ranges) :], ranges, strict=True)
+    }
     # An op such as a pool or a concatenation needs one scale for its operands and its result.
-    groups = {value: {value} for value in wanted}
+    groups: dict[SSAValue, set[SSAValue]] = {value: {value} for value in wanted}
     followers = set[SSAValue]()
     for op in (op for op in ops if is_quantised(op) and op not in rescaling and op.name != QUANTIZE):
         for result in filter(Quantization.of, op.results):
@@ -62,21 +64,21 @@ def store_weights(op: TableOp, new: Mapping[int, Array]) -> None:
     kernel = Quantization.of(op.operands[form.kernel])
     bias = None
     if form.bias is not None and form.bias < len(op.operands) and data and kernel:
-        bias = new.get(form.bias, reals_of(op.operands[form.bias]))
+        bias = new[form.bias] if form.bias in new else reals_of(op.operands[form.bias])
     if bias is None:
         for index, reals in new.items():
             op.operands[index] = _stored_like(op.operands[index], reals, op)
         return
     assert data and kernel and form.bias
-    reals = new.get(form.kernel, reals_of(op.operands[form.kernel]))
-    assert reals is not None
-    kernel = _fitted(kernel, reals) if form.kernel in new else kernel
+    filter = new[form.kernel] if form.kernel in new else reals_of(op.operands[form.kernel])
+    assert filter is not None
+    kernel = _fitted(kernel, filter) if form.kernel in new else kernel
     least = np.abs(bias) / (data.scale.item() * _MOST_BIAS)
     scale = np.maximum(kernel.scale, least if kernel.scale.size > 1 else least.max()).astype(np.float32)
     sums = Quantization.of(op.operands[form.bias])
     element = sums.element if sums else "INT64" if data.element == "INT16" else "INT32"
     sums = Quantization(element, scale * data.scale, np.zeros(1, np.int64))
-    for index, how, x in ((form.kernel, replace(kernel, scale=scale), reals), (form.bias, sums, bias)):
+    for index, how, x in ((form.kernel, replace(kernel, scale=scale), filter), (form.bias, sums, bias)):
         op.operands[index] = _named_like(op.operands[index], _levels(how, x, op))
 
 

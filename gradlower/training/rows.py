@@ -134,7 +134,7 @@ class _Batch:
         function.update_function_type()
 
     def _loop(self, op: TableOp) -> list[SSAValue]:
-        """All rows take the same trips. The condition and the body are copied, as other sizes need them too."""
+        """All rows take the same trips. Its two functions are copied, as other batch sizes need them too."""
         cond, body = (located_copy(functions_of(self._module)[op.attrs[x]]) for x in ("cond", "body"))
         carried = {at for at, x in enumerate(op.operands) if x in self.shapes}
         while not (reached := _results_reached(body, carried)) <= carried:

@@ -10,15 +10,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from gradlower.dialects.functions import entry_point, reachable
+from gradlower.dialects.functions import entry_point, entry_points, reachable, signature_key
 from gradlower.errors import Diagnostic, InputError, Location, read_bytes
 from gradlower.frontends.programs import is_tflite
 from gradlower.frontends.tflite.reader import read_tflite
 from gradlower.passes.verify import verify
 from gradlower.rules.driver import drop_dead_ops
-from gradlower.training.constants import fix_variables
+from gradlower.training.constants import accessed, fix_variables, fold_constants
 from gradlower.training.layers import Layer, layers_among
 from gradlower.training.loops import Loops
+
+_USUAL_SIGNATURES = ("serving_default", "infer")
 
 
 def read_model(model: object, command: str) -> tuple[ModuleOp, bytes]:
@@ -43,8 +45,11 @@ class Source:
     @staticmethod
     def of(module: ModuleOp, signature: str | None) -> Source:
         """Changes `module`: weights that an export left in variables become constants."""
-        entry = entry_point(module, signature)
-        fix_variables(module, entry, {})
+        keys = list(map(signature_key, entry_points(module)))
+        entry = entry_point(module, signature or next((x for x in _USUAL_SIGNATURES if x in keys), None))
+        if accessed(module, [entry], "read"):
+            fix_variables(module, entry, {})
+            fold_constants(entry)
         return Source(module, entry, loops := Loops(module, entry), layers_among(loops.ops))
 
     def drop_dead_ops(self) -> None:

@@ -55,11 +55,11 @@ def write_back(
             f"the weights lack '{RANGES}', so the quantised activations keep their old ranges and may "
             "saturate; get_weights has it, and get_parameters has not"
         )
-    for op in {*new, *(op for op in ops if op.name in FORMS and changed.intersection(op.operands))}:
-        assert isinstance(op, TableOp)
+    rescaled = [x for x in ops if isinstance(x, TableOp) and x.name in FORMS and changed & set(x.operands)]
+    for op in {*new, *rescaled}:
         store_weights(op, new.get(op, {}))
-    for name, value in zip(output_names(source.entry), returned(source.entry), strict=True):
-        if value in changed and (how := Quantization.of(value)):
+    for name, result in zip(output_names(source.entry), returned(source.entry), strict=True):
+        if result in changed and (how := Quantization.of(result)):
             levels = f"the scale {how.scale.item():.6g} and the zero point {how.zero_point.item()}"
             notices.append(f"the output '{name}' has {levels} now; an app must read those from the file")
     source.drop_dead_ops()
@@ -108,7 +108,7 @@ def _relabel(module: ModuleOp, labels: bytes | None, old: int | None, new: int |
     lists = [name for name, x in files.items() if len(x.splitlines()) == (old or lines)]
     if labels is None:
         if lists and old != new:
-            yield f"'{lists[0]}' in the file still lists the {old} old classes; give the new ones with --labels"
+            yield f"'{lists[0]}' still lists the {old} old classes; give the new ones with --labels"
     elif new is not None and lines != new:
         raise InputError(f"--labels has {plural(lines or 0, 'line')}, and the weights have {new} classes")
     elif not lists:

@@ -18,11 +18,15 @@ ROOT = PACKAGE.parent
 STEP = ROOT / "examples" / "digits" / "step.mlir"
 
 
-def test_only_the_back_end_and_its_reader_name_a_builtin():
+def test_only_the_back_end_its_reader_and_trainable_name_a_builtin():
     naming = {
         path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py") if '"tfl.' in path.read_text("utf-8")
     }
-    assert {path.parts[:2] for path in naming} == {("backends", "tflite"), ("frontends", "tflite")}
+    assert {path.parent.parts[:2] for path in naming} == {
+        ("backends", "tflite"),
+        ("frontends", "tflite"),
+        ("training",),
+    }
 
 
 def test_the_rest_works_without_the_back_end(tmp_path):

@@ -11,6 +11,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from inference_files import classifier
 
 import gradlower
 from gradlower.cli import _COMMANDS, main
@@ -54,6 +55,9 @@ def originals(tmp_path_factory):
     model.compile("sgd", "mse")
     model.save(folder / "model.keras")
     gradlower.compile(model, folder / "model.tflite")
+    (folder / "classifier.tflite").write_bytes(classifier().bytes())
+    gradlower.trainable(folder / "classifier.tflite", folder / "train.tflite", loss="mse", layers="last:2")
+    np.savez(folder / "trained.npz", **gradlower.Runner(folder / "train.tflite").get_weights())
     return folder
 
 
@@ -108,6 +112,19 @@ def test_the_embedding_example_runs(capsys):
 def test_the_digits_example_learns(capsys):
     runpy.run_path(ROOT / "examples" / "digits" / "train.py")
     assert float(re.search(r"test accuracy ([\d.]+)%", capsys.readouterr().out)[1]) > 90
+
+
+def test_the_shifted_digits_gain_accuracy(capsys):
+    runpy.run_path(ROOT / "examples" / "shifted_digits.py")
+    centred, before, after = map(float, re.findall(r"([\d.]+)%$", capsys.readouterr().out, re.MULTILINE))
+    assert before + 30 < min(centred, after)
+
+
+def test_the_formulas_of_ones_own_train():
+    rules = gradlower.load_rules(*blocks(ROOT / "docs" / "trainable.md", ""))
+    assert gradlower.trainable(
+        classifier().bytes(), loss="focal", optimizer="rmsprop", layers="last:1", rules=rules
+    )
 
 
 @pytest.mark.parametrize("name", ["README.md", "docs/rules.md", "docs/gradients.md", "docs/extending.md"])

@@ -74,3 +74,23 @@ def classifier(rows=-1, int8=False):
 def images(rows, int8=False, seed=0):
     x = np.random.default_rng(seed).normal(0, 0.5, (rows, 6, 6, 2))
     return np.clip(np.round(x * 64 + 3), -128, 127).astype(np.int8) if int8 else x.astype(np.float32)
+
+
+def recurrent():
+    """[1, 3, 2] through a WHILE of 3 steps with a dense layer in its body, and another after it."""
+    net, cond, body = Net(), Net(), Net()
+    for part in (cond, body):
+        part.table, part.random = net.table, net.random
+        net.table.subgraphs.append(part.graph)
+        part.input([], "int32"), part.input([1, 2]), part.input([1, 3, 2])
+    cond.op("LESS", [0, cond.ints(3)], [cond.tensor([], "bool")])
+    item = body.op("GATHER", [2, 0], [body.tensor([1, 2])], schema.GatherOptionsT(1))
+    total = body.op("ADD", [body.dense(1, [1, 2], "cell"), item], [body.tensor([1, 2])], schema.AddOptionsT())
+    state = body.op("TANH", [total], [body.tensor([1, 2])])
+    count = body.op("ADD", [0, body.ints(1)], [body.tensor([], "int32")], schema.AddOptionsT())
+    body.graph.outputs = [count, state, 2]
+    initial = [net.ints(0), net.constant(np.zeros((1, 2), np.float32)), net.start([1, 3, 2])]
+    final = [net.tensor([], "int32"), net.tensor([1, 2]), net.tensor([1, 3, 2])]
+    net.op("WHILE", initial, final, schema.WhileOptionsT(1, 2))
+    net.dense(final[1], [1, 3], "head")
+    return net
