@@ -16,7 +16,7 @@ from gradlower.backends.backend import Backend, Reference, Runner
 from gradlower.backends.limits import Limits
 from gradlower.backends.tflite.limits import by_name, why_not_static
 from gradlower.backends.tflite.passes.legalizing import legalize_tfl
-from gradlower.dialects.dtypes import ABSENT, F32
+from gradlower.dialects.dtypes import F32
 from gradlower.dialects.locations import location_of
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.verbatim import is_verbatim, keep_verbatim
@@ -100,7 +100,7 @@ class TfliteTarget(Backend):
             if facts[op.operands[0]].dtype is F32 and "UINT8" in facts[op.results[0]].dtype.name:
                 return f"{self.name} cannot quantise floats to uint8; convert the model to int8"
             return self._why_exceeded(self._quantised_limits, op, facts)
-        if all(facts[x].dtype.is_numeric or facts[x].dtype is ABSENT for x in (*op.operands, *op.results)):
+        if all(facts[x].dtype.attribute.name != "tfl.stored" for x in (*op.operands, *op.results)):
             return self._why_exceeded(self._limits, op, facts)
         return (
             f"cannot lower '{op.name}' for {self.name}: it takes sparse tensors, a kernel's state or custom "
