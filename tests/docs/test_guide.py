@@ -9,4 +9,4 @@ def test_the_guides_code_runs(tmp_path, monkeypatch):
     script.write_text("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script))
-    assert {path.name for path in tmp_path.glob("*.tflite")} == {"model.tflite", "line.tflite"}
+    assert {path.stem for path in tmp_path.glob("*.tflite")} == {"model", "fixed", "shipped", "line"}

@@ -15,6 +15,7 @@ from gradlower.dialects.functions import (
     EXPORTED_NAMES,
     Interface,
     functions_of,
+    input_names,
     name_attributes,
     output_names,
     reachable,
@@ -29,6 +30,7 @@ from gradlower.passes.state.parameters import parameter_names
 from gradlower.passes.state.weights_io import GET, SET
 
 GET_PARAMETERS, SET_PARAMETERS = "get_parameters", "set_parameters"
+_NOT_IN_JAVA = ("f16", "bf16", "f64", "c64", "c128", "u16", "u32", "u64")
 
 
 def add_signatures(compilation: Compilation) -> None:
@@ -50,8 +52,10 @@ def add_signatures(compilation: Compilation) -> None:
     for name in dict.fromkeys(options.setters):
         setter = _setter({name.rpartition("/")[2]: _variable_named(name, variables, entries[0])})
         _add(compilation, "set_" + re.sub(r"\W", "_", name), setter, f"--setter {name}")
-    for entry in [entry for entry in entries if options.java and not entry.args]:
-        _add(compilation, f"{signature_key(entry)}_java", _with_unused_input(entry), "--java")
+    for entry in list(entries) if options.java else ():
+        _check_java_types(entry)
+        if not entry.args:
+            _add(compilation, f"{signature_key(entry)}_java", _with_unused_input(entry), "--java")
 
 
 def _variable_named(name: str, variables: Mapping[str, Variable], entry: FuncOp) -> Variable:
@@ -89,6 +93,14 @@ def _setter(variables: Mapping[str, Variable]) -> FuncOp:
         setter.body.block.add_ops([handle, assign_op(handle.results[0], argument)])
     setter.body.block.add_op(ReturnOp())
     return setter
+
+
+def _check_java_types(entry: FuncOp) -> None:
+    names, types = input_names(entry) + output_names(entry), entry.function_type
+    for name, type in zip(names, (*types.inputs, *types.outputs), strict=True):
+        if (dtype := Tensor.of_type(type).dtype).name in _NOT_IN_JAVA:
+            message = f"'{name}' of '{signature_key(entry)}' is {dtype}, which LiteRT's Java API cannot pass"
+            raise LoweringError(at_op(entry, f"{message}; give it the type f32, i32 or i64 in the source"))
 
 
 def _with_unused_input(entry: FuncOp) -> FuncOp:
