@@ -17,8 +17,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:(the model|Gradients do not exis
 @pytest.fixture
 def compiled(tmp_path):
     def run(model, **options):
-        gradlower.compile(model, tmp_path / "m.tflite", **options)
-        return gradlower.Runner(tmp_path / "m.tflite")
+        output = tmp_path / ("m.c" if options.get("target") == "c" else "m.tflite")
+        gradlower.compile(model, output, **options)
+        return gradlower.Runner(output)
 
     keras.utils.set_random_seed(0)
     return run
@@ -51,7 +52,7 @@ def classifier(optimizer="adam"):
     return model
 
 
-@pytest.mark.parametrize("target", ["litert", "micro"])
+@pytest.mark.parametrize("target", ["micro", "c"])
 def test_a_model_trains_and_evaluates_with_weights_and_comes_home(target, compiled):
     if target == "micro":
         pytest.importorskip("tflite_micro")
@@ -105,13 +106,14 @@ def test_an_output_has_a_label_only_where_a_loss_or_a_metric_needs_it(compiled):
 
 def test_a_row_weighs_all_its_steps_and_evaluate_keeps_the_state(compiled):
     rnn = layers.SimpleRNN(2, return_sequences=True, stateful=True)
-    model = keras.Sequential([keras.Input((2, 1), 2), rnn])
+    noise = layers.Lambda(lambda x: x + 1e-6 * tf.random.uniform(tf.shape(x)))
+    model = keras.Sequential([keras.Input((2, 1), 2), noise, rnn])
     model.compile("sgd", "mse")
-    device = compiled(model, signature="evaluate", sample_weights=True)
+    device = compiled(model, signature="evaluate", sample_weights=True, weights_io=True)
     x, y = RANDOM.random((2, 2, 1), np.float32), RANDOM.random((2, 2, 2), np.float32)
-    first, second = (device.call("evaluate", x=x, y=y, sample_weight=WEIGHTS[:2]) for _ in range(2))
-    assert first == second
-    assert_like_step(first, model, "test_step", x, y, WEIGHTS[:2, None])
+    before, logs = device.get_weights(), device.call("evaluate", x=x, y=y, sample_weight=WEIGHTS[:2])
+    np.testing.assert_equal(device.get_weights(), before)
+    assert_like_step(logs, model, "test_step", x, y, WEIGHTS[:2, None])
 
 
 class Gan(keras.Model):

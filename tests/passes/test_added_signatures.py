@@ -56,17 +56,15 @@ PROGRAM = "\n".join(
 )
 
 
-@pytest.mark.parametrize("target", ["litert", "micro"])
+@pytest.mark.parametrize("target", ["litert", "micro", "c"])
 def test_the_added_signatures_reach_their_variables(target, tmp_path):
     if target == "micro":
         pytest.importorskip("tflite_micro")
     (source := tmp_path / "in.mlir").write_text(PROGRAM)
+    output = tmp_path / ("m.c" if target == "c" else "m.tflite")
     flags = "--parameters-io --weights-io --setter rate --java --batch-size 3 --batch-size predict=1"
-    assert (
-        main(["compile", str(source), "-o", str(tmp_path / "m.tflite"), "--target", target, *flags.split()])
-        == 0
-    )
-    device = gradlower.Runner(tmp_path / "m.tflite")
+    assert main(["compile", str(source), "-o", str(output), "--target", target, *flags.split()]) == 0
+    device = gradlower.Runner(output)
     device.call("load", v=10)
     device.call("set_rate", rate=2)
     for _ in range(2):

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import keras
 import tensorflow as tf
+from keras.src.utils.python_utils import is_default
 
+from gradlower.errors import InputError
 from gradlower.frontends.keras import inputs as keras_inputs
 from gradlower.frontends.keras.examples import Example
 from gradlower.frontends.keras.guesses import WAY_OUT
 from gradlower.frontends.keras.inputs import best_guess, described, names_of
 from gradlower.frontends.keras.tracing import overrides, traced, tracing
+from gradlower.frontends.keras.variables import members
 
 
 class Inference:
@@ -78,3 +82,36 @@ def inference_of(model: Any, example: Example, rows: int | None) -> Inference:
             f"for other types or sizes, {WAY_OUT}, and for a size that varies, two"
         )
     return Inference(model, structure, specs, notices)
+
+
+def inner_inferences(model: Any, rows: int | None) -> dict[str, Inference]:
+    """For the models inside this one that know their inputs, by the attribute that holds each."""
+    names: dict[Any, str] = {}
+    for name, part in members(vars(model)):
+        if isinstance(part, keras.Model) and part.built and overrides(part, "call"):
+            names.setdefault(part, name.lstrip("_"))
+    found = {}
+    for part, name in names.items():
+        with suppress(InputError):
+            found[name] = inference_of(part, Example(None), rows)
+    return found
+
+
+def borrowed_inference(model: Any, candidates: Iterable[tuple[Any, Sequence[Any]]]) -> Inference:
+    """For a model that was never called: on the first of these structures and specs that its call takes."""
+    failures = []
+    for structure, specs in candidates if has_all_weights(model) else ():
+        notice = f"the model was never called, so infer has {described(specs)}; for others, call it once"
+        try:
+            if (inference := Inference(model, structure, specs, [notice])).function:
+                return inference
+        except Exception as failure:  # The model's own code may raise anything.
+            failures.append(failure)
+    problem = "does not say what it takes" if model.weights else "has no weights yet"
+    message = f"the Keras model {problem}; give it a keras.Input, call it once, or {WAY_OUT}"
+    raise InputError(message) from next(iter(failures), None)
+
+
+def has_all_weights(model: Any) -> bool:
+    """Otherwise a call on a wrong guess would build layers of the wrong size."""
+    return all(layer.built or is_default(layer.build) for layer in model._flatten_layers())

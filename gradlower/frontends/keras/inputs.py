@@ -63,10 +63,7 @@ def is_declared(model: Any) -> bool:
 
 def build(model: Any, example: Example, batch_size: int | None) -> None:
     """Gives a model its first weights, as `fit` would. The call is symbolic, so no state moves on."""
-    if (given := example.structure("x")) is None:
-        raise InputError(
-            f"the Keras model has no weights yet; give it a keras.Input, call it once, or {WAY_OUT}"
-        )
+    given = example.structure("x")
     inputs = [
         keras.KerasTensor([batch_size, *common_sizes(specs)[1:]], specs[0].dtype.name)
         for specs in zip(*example.specs("x", names_of("x", given, None)), strict=True)

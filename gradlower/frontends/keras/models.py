@@ -13,17 +13,16 @@ import tensorflow as tf
 from gradlower.dialects.functions import Interface
 from gradlower.errors import InputError
 from gradlower.frontends.keras import inputs as keras_inputs
-from gradlower.frontends.keras.batches import Batch, Step, Tensors
+from gradlower.frontends.keras.batches import Batch, Step
 from gradlower.frontends.keras.examples import WEIGHT, Example
 from gradlower.frontends.keras.guesses import noting_guesses
-from gradlower.frontends.keras.inference import Inference, inference_of
+from gradlower.frontends.keras.inference import Inference, borrowed_inference, inference_of, inner_inferences
 from gradlower.frontends.keras.own_steps import OwnSteps, own_step
 from gradlower.frontends.keras.plain_steps import PlainSteps
 from gradlower.frontends.keras.tracing import overrides, traced
 from gradlower.frontends.keras.variables import (
     OPTIMIZER,
     buildable,
-    layer_variables,
     named_variables,
     optimizers_of,
     standing_in,
@@ -92,9 +91,14 @@ class _Tracer:
             self._add_evaluation()
 
     def _new_inference(self, rows: int | None) -> Inference:
-        if not self._model.built:
-            keras_inputs.build(self._model, self._example, rows)
-        return inference_of(self._model, self._example, rows)
+        model = self._model
+        if not model.built and not self._example.has("x"):
+            return borrowed_inference(
+                model, [(x.structure, x.specs) for x in inner_inferences(model, rows).values()]
+            )
+        if not model.built:
+            keras_inputs.build(model, self._example, rows)
+        return inference_of(model, self._example, rows)
 
     def _new_steps(self, rows: int | None) -> Any:
         if self.has_own_step:
@@ -166,27 +170,12 @@ class _Tracer:
                 "only the model's train_step knows its loss; give it a test_step too, or leave out --evaluate"
             )
         self._add("evaluate", batch, step)
-        # Only the variables of Keras can be kept from changing. Any other is put back.
-        known = {id(variable.value) for _, variable in layer_variables(model)}
-        if others := [x for x in self.functions["evaluate"].variables if id(x) not in known]:
-            self._add("evaluate", batch, _restoring(others, step))
         self.interfaces["evaluate"] = self.interfaces["evaluate"]._replace(is_last=True)
 
     def _add(self, key: str, batch: Batch, step: Step) -> None:
         if not self.interfaces:  # Every step has the same guess.
             self.notices += batch.notices
         self.functions[key], self.interfaces[key] = batch.signature(key, step)
-
-
-def _restoring(variables: list[Any], step: Step) -> Step:
-    def restoring(batch: Batch, xs: Tensors, ys: Tensors, weights: Tensors) -> Any:
-        before = [variable.read_value() for variable in variables]
-        results = step(batch, xs, ys, weights)
-        for variable, value in zip(variables, before, strict=True):
-            variable.assign(value)
-        return results
-
-    return restoring
 
 
 def _dropped_metrics(model: Any) -> Iterator[str]:

@@ -10,17 +10,21 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.utils.python_utils import is_default
 
 from gradlower.errors import InputError
 from gradlower.frontends.keras import inputs as keras_inputs
 from gradlower.frontends.keras.batches import Batch, Step, Tensors, flat_logs
 from gradlower.frontends.keras.examples import Example
 from gradlower.frontends.keras.guesses import WAY_OUT
-from gradlower.frontends.keras.inference import Inference, inference_of
+from gradlower.frontends.keras.inference import (
+    Inference,
+    borrowed_inference,
+    has_all_weights,
+    inference_of,
+    inner_inferences,
+)
 from gradlower.frontends.keras.inputs import Label, best_guess, described, names_of
 from gradlower.frontends.keras.tracing import overrides, tracing
-from gradlower.frontends.keras.variables import members
 
 _NO_EXAMPLE = Example(None)
 
@@ -59,15 +63,7 @@ class OwnSteps:
         inputs = [(part.structure, part.specs) for part in self._parts.values()]
         with suppress(InputError):
             inputs.insert(0, (self.batch.x_structure, self.batch.inputs))
-        failures = []
-        for structure, specs in inputs:
-            try:
-                if (whole := Inference(model, structure, specs)).function:
-                    return {"infer": whole}
-            except Exception as failure:  # The model's own code may raise anything.
-                failures.append(failure)
-        message = "cannot tell what the Keras model's call takes; call the model once"
-        raise InputError(message) from next(iter(failures), None)
+        return {"infer": borrowed_inference(model, inputs)}
 
     def _whole(self) -> Inference | None:
         """A GAN's call takes noise, and its example has images."""
@@ -79,16 +75,7 @@ class OwnSteps:
 
     @cached_property
     def _parts(self) -> dict[str, Inference]:
-        """The models inside that know their inputs, by the attribute that holds each."""
-        names: dict[Any, str] = {}
-        for name, part in members(vars(self._model)):
-            if isinstance(part, keras.Model) and part.built and overrides(part, "call"):
-                names.setdefault(part, name.lstrip("_"))
-        parts = {}
-        for part, name in names.items():
-            with suppress(InputError):
-                parts[name] = inference_of(part, _NO_EXAMPLE, self._rows)
-        return parts
+        return inner_inferences(self._model, self._rows)
 
     @cached_property
     def batch(self) -> Batch:
@@ -114,7 +101,7 @@ class OwnSteps:
 
     def _guessed_batch(self) -> Batch:
         """The first that the step runs on: some model's inputs, alone or with labels like some outputs."""
-        if any(not x.built and not is_default(x.build) for x in self._model._flatten_layers()):
+        if not has_all_weights(self._model):
             raise InputError(f"some of the Keras model's layers have no weights yet; {WAY_OUT}")
         step, failures = own_step(self._model, "train_step"), []
         for batch, options in self._candidates():

@@ -20,7 +20,7 @@ from gradlower.passes.compilation import Options
 from gradlower.passes.state.parameters import parameters_of_source
 
 # The state of random ops and of Keras's global generator. No model holds it.
-_OWNERLESS = re.compile(r"(random_state|seed_generator_state)(_\d+)?")
+_OWNERLESS = re.compile(r"(random_state|(.*/)?seed_generator_state)(_\d+)?")
 
 
 @dataclass

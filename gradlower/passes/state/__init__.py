@@ -10,6 +10,7 @@ from gradlower.passes.compilation import Compilation
 from gradlower.passes.inlining import is_call
 from gradlower.passes.state.accesses import lower_accesses
 from gradlower.passes.state.constants import turn_into_constants
+from gradlower.passes.state.evaluation import restore_after_evaluation
 from gradlower.passes.state.forwarding import forward_values
 from gradlower.passes.state.initializers import call_initializers_first, give_zeros
 from gradlower.passes.state.signatures import add_signatures
@@ -26,6 +27,7 @@ def lower_state(compilation: Compilation) -> None:
             raise LoweringError(at_op(op, "cannot follow a variable into a call; run --inline first"))
     if has_variables := bool(variables_of(reachable(module, entries))):
         lower_accesses(compilation)
+        restore_after_evaluation(compilation)
     add_signatures(compilation)
     if has_variables:
         forward_values(module, entries)
