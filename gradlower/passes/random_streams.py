@@ -7,7 +7,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from gradlower.analysis.facts import Facts
-from gradlower.analysis.variables import variables_of
+from gradlower.analysis.variables import variable_of
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import I64
 from gradlower.dialects.functions import reachable, terminator
@@ -33,7 +33,9 @@ def keep_streams_in_variables(compilation: Compilation) -> None:
         if any(in_family(op, "stream") for op in function.body.ops):
             rewrite(function, to_stateless, compilation.settings)
         draws += (x for x in function.body.ops if isinstance(x, TableOp) and x.name == "tf._NextPhiloxState")
-    taken = list(variables_of(functions)) if draws else []
+    # A loop's body still gets its variables as arguments, so only the handles tell their names.
+    handles = (op for x in functions if draws for op in x.body.ops if in_family(op, "handle"))
+    taken = list({variable_of(op.results[0]) or "" for op in handles})
     for draw, name in zip(draws, distinct(taken + ["random_state"] * len(draws))[len(taken) :], strict=True):
         seed, seed2 = draw.attrs["seed"], draw.attrs["seed2"]
         _read_and_advance(draw, name)

@@ -144,6 +144,8 @@ def _faults(layout: _Layout, given: Collection[str]) -> Iterator[str]:
         more = f" and {plural(len(missing) - 1, 'other')}" if len(missing) > 1 else ""
         instead = f", and the model lacks '{unknown[0]}'" if unknown else ""
         advice = "name, freeze and compile the model's layers as in the one that the file came from"
+        if not unknown and not any(name in layout.parameters for name in missing):
+            advice = "give all the weights of a file compiled with --weights-io, or only its parameters"
         yield f"the weights lack '{missing[0]}'{more}{instead}; {advice}"
     for name in unknown:
         if name.startswith(f"{OPTIMIZER}/"):
