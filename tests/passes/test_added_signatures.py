@@ -21,7 +21,7 @@ def assign(name, value, op="Assign"):
 
 def signature(key, arguments, result, *body):
     attributes = f'attributes {{tf_saved_model.exported_names = ["{key}"]}}'
-    return f"func.func @{key}({arguments}) -> ({result}) {attributes} {{ {' '.join(body)} }}"
+    return f"func.func @of_{key}({arguments}) -> ({result}) {attributes} {{ {' '.join(body)} }}"
 
 
 SCALED = f"""
