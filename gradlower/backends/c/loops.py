@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from gradlower.backends.c.access import Loop
 
@@ -50,17 +50,31 @@ def vectorized(loops: Sequence[For], body: list[str]) -> list[str]:
     return nested(loops, body, "VECTORIZED ")
 
 
-def is_long_sum(loops: Sequence[For]) -> bool:
-    return math.prod(int(loop.stop) for loop in loops) > 2 * _BLOCK
+class Sums(Protocol):
+    """The text of some running sums, each under a name."""
+
+    def start(self, name: str) -> list[str]: ...
+
+    def add_term(self, name: str) -> list[str]: ...
+
+    def add_part(self, name: str, part: str) -> list[str]: ...
 
 
-def summed_in_blocks(loops: Sequence[For], start: list[str], add: list[str], finish: list[str]) -> list[str]:
-    """The loops of a long sum, with `start` and `finish` round each block of terms."""
-    sizes = [int(loop.stop) for loop in loops]
-    limit = max(_BLOCK, math.isqrt(math.prod(sizes)))
-    at = next(at for at in range(len(sizes)) if math.prod(sizes[at + 1 :]) <= limit)
-    outer, (split, *inner) = loops[:at], loops[at:]
-    if (step := limit // math.prod(sizes[at + 1 :])) > 1:
-        inner.insert(0, For(split.name, f"first + BLOCK({split.stop}, first, {step})", start="first"))
-        split = For("first", split.stop, step)
-    return nested([*outer, split], [*start, *nested(inner, add), *finish])
+def summing(loops: Sequence[For], sums: Sums) -> list[str]:
+    """Leaves the sums in `total`. A long one is added in blocks, and in blocks of those."""
+    return _summing(loops, [int(loop.stop) for loop in loops], sums, "total")
+
+
+def _summing(loops: Sequence[For], trips: Sequence[int], sums: Sums, name: str) -> list[str]:
+    if (terms := math.prod(trips)) <= 2 * _BLOCK:
+        return sums.start(name) + nested(loops, sums.add_term(name))
+    limit, part = max(_BLOCK, -(-terms // _BLOCK)), "part" if name == "total" else f"sub{name}"
+    at = next(at for at in range(len(trips)) if math.prod(trips[at + 1 :]) <= limit)
+    outer, (split, *inner), inner_trips = loops[:at], loops[at:], list(trips[at + 1 :])
+    if (step := limit // math.prod(inner_trips)) > 1:
+        first, is_even = f"{part}_at", isinstance(split.stop, int) and split.stop % step == 0
+        stop = f"{first} + {step}" if is_even else f"LEAST({first} + {step}, {split.stop})"
+        inner, inner_trips = [For(split.name, stop, start=first), *inner], [step, *inner_trips]
+        split = For(first, split.stop, step, split.start)
+    block = _summing(inner, inner_trips, sums, part) + sums.add_part(name, part)
+    return sums.start(name) + nested([*outer, split], block)

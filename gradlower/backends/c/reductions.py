@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from gradlower.backends.c.formulas import c_type, formula
 from gradlower.backends.c.graph import Kind, Node
-from gradlower.backends.c.loops import For, Nest, is_long_sum, nested, summed_in_blocks, vectorized
+from gradlower.backends.c.loops import For, Nest, summing, vectorized
 from gradlower.backends.c.steps import Step, identity
 
 _FEW_LANES, _MANY_LANES = 16, 64
@@ -29,48 +29,40 @@ def reduction_nest(step: Step, first: Node) -> Nest:
         lanes = [For("lane", f"BLOCK({last.size}, block * {width}, {width})" if last.size % width else width)]
         step.indices[last] = f"(block * {width} + lane)" if blocks else "lane"
         kept, summed = (kept + [(x, last) for x in blocks], summed) if is_kept else (kept, summed + blocks)
-    nodes = [node for node in step.nodes if node.kind is Kind.REDUCE]
-    total, part = (_Partials(name, nodes, width) for name in ("total", "part"))
-
-    def added_to(partials: _Partials) -> list[str]:
-        return vectorized(lanes, step.lines(dict(zip(nodes, partials.at("lane"), strict=True))))
-
-    if is_long_sum(summed):
-        body = total.start() + summed_in_blocks(
-            summed, part.start(), added_to(part), total.join(part.at("lane"), width)
-        )
-    else:
-        body = total.start() + nested(summed, added_to(total))
-    while not is_kept and width > 1:  # By halves. Both widths are powers of two.
+    partials = _Partials(step, lanes, width)
+    body = summing(summed, partials)
+    while not is_kept and width > 1:  # By halves, of a power of two.
         width //= 2
-        body += total.join(total.at(f"lane + {width}"), width)
-    results = zip(nodes, total.at("lane" if is_kept else "0"), strict=True)
+        body += partials.combined("total", partials.at("total", f"lane + {width}"), width)
+    results = zip(partials.nodes, partials.at("total", "lane" if is_kept else "0"), strict=True)
     stores = [f"{step.place(node.target)} = {result};" for node, result in results]
     return Nest(kept, body + vectorized(lanes * is_kept, stores))
 
 
 class _Partials:
-    """An array of `width` partial results for each reduction, or one number if that is 0."""
+    """An array of `width` partial results for each of a kernel's reductions, or one number if that is 0."""
 
-    def __init__(self, name: str, nodes: Sequence[Node], width: int) -> None:
-        self._name, self._nodes, self._width = name, nodes, width
+    def __init__(self, step: Step, lanes: Sequence[For], width: int) -> None:
+        self.nodes = [node for node in step.nodes if node.kind is Kind.REDUCE]
+        self._step, self._lanes, self._width = step, lanes, width
 
-    def at(self, lane: str) -> list[str]:
-        return [f"{self._name}{index}" + f"[{lane}]" * bool(self._width) for index in range(len(self._nodes))]
+    def at(self, name: str, lane: str = "lane") -> list[str]:
+        return [f"{name}{index}" + f"[{lane}]" * bool(self._width) for index in range(len(self.nodes))]
 
-    def start(self) -> list[str]:
-        declared = zip(self._nodes, self.at(str(self._width)), strict=True)
-        starts = [f"{x} = {identity(node)};" for node, x in zip(self._nodes, self.at("lane"), strict=True)]
-        return [
-            *(f"{c_type(node.target.buffer.dtype)} {x};" for node, x in declared),
-            *_each_lane(self._width, starts),
-        ]
+    def start(self, name: str) -> list[str]:
+        declared = zip(self.nodes, self.at(name, str(self._width)), strict=True)
+        starts = [f"{x} = {identity(node)};" for node, x in zip(self.nodes, self.at(name), strict=True)]
+        return [f"{c_type(node.target.buffer.dtype)} {x};" for node, x in declared] + _each_lane(self._width, starts)
 
-    def join(self, others: Sequence[str], lanes: int) -> list[str]:
-        pairs = zip(self._nodes, self.at("lane"), others, strict=True)
-        return _each_lane(
-            lanes, [f"{a} = {formula(x.function, x.target.buffer.dtype, [a, b])};" for x, a, b in pairs]
-        )
+    def add_term(self, name: str) -> list[str]:
+        return vectorized(self._lanes, self._step.lines(dict(zip(self.nodes, self.at(name), strict=True))))
+
+    def add_part(self, name: str, part: str) -> list[str]:
+        return self.combined(name, self.at(part), self._width)
+
+    def combined(self, name: str, others: Sequence[str], lanes: int) -> list[str]:
+        pairs = zip(self.nodes, self.at(name), others, strict=True)
+        return _each_lane(lanes, [f"{a} = {formula(x.function, x.target.buffer.dtype, [a, b])};" for x, a, b in pairs])
 
 
 def _each_lane(count: int, lines: list[str]) -> list[str]:

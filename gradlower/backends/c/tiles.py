@@ -5,11 +5,26 @@ The last tile along an axis moves back until it is whole, and only its new eleme
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from gradlower.backends.c.contractions import best_rows, most_lanes
 from gradlower.backends.c.formulas import c_type
 from gradlower.backends.c.graph import Node
-from gradlower.backends.c.loops import For, Nest, is_long_sum, nested, summed_in_blocks, vectorized
+from gradlower.backends.c.loops import For, Nest, summing, vectorized
 from gradlower.backends.c.steps import Step, sum_of
+
+
+class _TileSums(NamedTuple):
+    product: str
+
+    def start(self, name: str) -> list[str]:
+        return [f"Vector {name}[ROWS][VECTORS];", f"EACH_SUM {name}[r][v] = zero;"]
+
+    def add_term(self, name: str) -> list[str]:
+        return [f"EACH_SUM {name}[r][v] += {self.product};"]
+
+    def add_part(self, name: str, part: str) -> list[str]:
+        return [f"EACH_SUM {name}[r][v] += {part}[r][v];"]
 
 
 def contraction_nest(step: Step, node: Node) -> Nest:
@@ -29,19 +44,6 @@ def contraction_nest(step: Step, node: Node) -> Nest:
         ]
         place = f"{name}[{sum_of(inner)}]"
         factors.append(f"AT_LANES(&{place})" if by_column else place)
-
-    def start(sums: str) -> list[str]:
-        return [f"Vector {sums}[ROWS][VECTORS];", f"EACH_SUM {sums}[r][v] = zero;"]
-
-    def added_to(sums: str) -> list[str]:
-        return [f"EACH_SUM {sums}[r][v] += {' * '.join(factors)};"]
-
-    if is_long_sum(terms):
-        summing = summed_in_blocks(
-            terms, start("part"), added_to("part"), ["EACH_SUM total[r][v] += part[r][v];"]
-        )
-    else:
-        summing = nested(terms, added_to("total"))
     outer_loops = [(step.loop_over(x), x) for x in others]
     outer_loops += [
         (For("column", columns.size, "WIDTH"), columns),
@@ -52,8 +54,7 @@ def contraction_nest(step: Step, node: Node) -> Nest:
     body = [
         f"const int top = WHOLE({height}, row, ROWS), left = WHOLE({columns.size}, column, WIDTH);",
         *corners,
-        *start("total"),
-        *summing,
+        *summing(terms, _TileSums(" * ".join(factors))),
         f"{element} tile[ROWS][WIDTH];",
         "EACH_SUM AT_LANES(tile[r]) = total[r][v];",
         *vectorized(

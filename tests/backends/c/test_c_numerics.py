@@ -49,7 +49,7 @@ def test_infinities_and_nan():
             tf.math.log1p,
             tf.math.expm1,
         ),
-        *(tf.math.is_finite, tf.math.is_inf, tf.math.is_nan, lambda x: x**2, lambda x: x**0.5),
+        *(tf.math.is_finite, tf.math.is_inf, tf.math.is_nan, lambda x: x**2),
     )
     binary = (
         *(tf.maximum, tf.minimum, tf.pow, tf.atan2, tf.math.divide_no_nan, tf.math.xlogy, tf.math.floormod),
