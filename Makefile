@@ -6,11 +6,11 @@ OLDEST := ai-edge-litert==1.4.0 tflite-micro==0.dev20250903221919
 OLDEST_TESTS := patterns/test_ops patterns/test_micro_ops patterns/test_kernel_limits \
 	backends/tflite/test_long_sums backends/tflite/test_runtime_faults backends/tflite/test_whole_steps
 
-.PHONY: test test-oldest lint demo federated bench clean
+.PHONY: test test-oldest lint demo firmware federated bench clean
 
 test: .venv/.dev
 	$(BIN)/lit --succinct --verbose lit_tests
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -rs -n auto --dist worksteal
 
 # Today's environment compiles the files, and the other one runs them.
 test-oldest: .venv/.dev .venv/oldest/.installed
@@ -26,11 +26,17 @@ demo: .venv/.demo
 	$(BIN)/python examples/digits/train.py
 	$(BIN)/python examples/cnn_demo.py
 
+firmware: .venv/.demo
+	$(BIN)/python examples/firmware/export.py build/firmware
+	$(MAKE) -C examples/firmware
+
 federated: .venv/.demo .venv/.flower
 	$(BIN)/python examples/federated/prepare.py build/federated
 	$(BIN)/python examples/federated/run.py build/federated
 
 bench: .venv/.bench
+	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/cortex_m.py
 	$(BIN)/python benchmarks/dense_step.py
 	$(BIN)/python benchmarks/training_steps.py
 	$(BIN)/python benchmarks/long_sequences.py

@@ -3,25 +3,36 @@
 import math
 import statistics
 import time
+from contextlib import nullcontext
+
+import numpy as np
 
 ROUNDS = 11
 SECONDS_PER_TURN = 0.05
 ESTIMATES = 10
 CALLS_PER_PAIR = 15
+PRODUCT_SIZE = 1024
 
 
-def median_milliseconds(steps):
+def median_milliseconds(steps, seconds_per_turn=SECONDS_PER_TURN, context_for=nullcontext):
     """For each named step, the median over the rounds of its mean time in that round."""
     times = {name: [] for name in steps}
     for _ in range(ROUNDS + 1):
         for name, step in steps.items():
-            step()  # Brings its data back into the cache.
-            calls, start = 0, time.perf_counter()
-            while (elapsed := time.perf_counter() - start) < SECONDS_PER_TURN:
-                step()
-                calls += 1
+            with context_for(name):
+                step()  # Brings its data back into the cache.
+                calls, start = 0, time.perf_counter()
+                while (elapsed := time.perf_counter() - start) < seconds_per_turn:
+                    step()
+                    calls += 1
             times[name].append(1000 * elapsed / calls)
     return {name: statistics.median(rounds[1:]) for name, rounds in times.items()}
+
+
+def matrix_product():
+    """A step whose rate stands for the core's peak."""
+    a, b, c = np.ones((3, PRODUCT_SIZE, PRODUCT_SIZE), np.float32)
+    return lambda: np.matmul(a, b, out=c)
 
 
 def paired_ratio(make_step, make_baseline):

@@ -1,7 +1,7 @@
-"""Builds, converts, compiles, checks and times each model: `python training_steps.py [MODEL]...`.
+"""The LiteRT back end by kind of source, and its compile times: `python training_steps.py [MODEL]...`.
 
-Prints Markdown tables, and leaves the files, results.json and a chart in build/bench/. The exit status
-is 1 if a target is missed.
+Prints Markdown tables, and leaves the files and results.json in build/bench/. The exit status is 1 if a
+target is missed.
 """
 
 import json
@@ -12,9 +12,9 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
-from chart import draw_chart
 from models import CASES, Trainer
 from processes import cost_of, median_costs
+from tables import measured, misses, print_table
 
 from gradlower.backends.tflite.runner import litert
 
@@ -82,26 +82,6 @@ def measure(name):
     }
 
 
-def spelt(number):
-    return "-" if math.isnan(number) else f"{number:.3g}" if number < 100 else f"{number:.0f}"
-
-
-def measured(results, cell):
-    return [number for number in map(cell, results.values()) if not math.isnan(number)]
-
-
-def print_table(results, columns):
-    """A column whose title has a slash is a ratio, and gets a geometric mean."""
-    rows = [[name, *(spelt(cell(result)) for cell in columns.values())] for name, result in results.items()]
-    means = [
-        f"{geometric_mean(measured(results, cell) or [math.nan]):.2f}" if "/" in title else ""
-        for title, cell in columns.items()
-    ]
-    for row in [["Model", *columns], ["---"] * (len(columns) + 1), *rows, ["geometric mean", *means]]:
-        print("| " + " | ".join(row) + " |")
-    print()
-
-
 def step_columns(threads):
     return {
         "gradlower ms": lambda r: r[threads]["tflite"],
@@ -156,11 +136,7 @@ def missed_targets(results):
         "compile time over the converter's": (max(each(COMPILE_COLUMNS, "/ converter")), 0.3),
         "compile MB": (max(each(COMPILE_COLUMNS, "compile MB")), 300),
     }
-    return [
-        f"missed: {what} is {found:.2f}, over {most}"
-        for what, (found, most) in limits.items()
-        if found > most
-    ]
+    return misses(limits)
 
 
 if __name__ == "__main__":
@@ -174,5 +150,4 @@ if __name__ == "__main__":
     }.items():
         print(f"{title}:\n")
         print_table(results, columns)
-    draw_chart({name: result["one"] for name, result in results.items()}, BUILD / "step_times.svg")
     sys.exit("\n".join(missed_targets(results)) or 0)

@@ -1,8 +1,9 @@
-"""Random programs against TensorFlow: interpreted, on LiteRT with and without XNNPACK, and on Micro."""
+"""Random programs against TensorFlow: interpreted, on both kinds of LiteRT kernel, and on Micro and in C."""
 
 import re
 import tempfile
 
+import c_builds
 import micro
 import numpy as np
 import pytest
@@ -25,15 +26,16 @@ def cases(program):
         yield arguments, upstream, found[: len(upstream)], found[len(upstream) :]
 
 
-def assert_computes(program, examples, on_micro):
+def assert_computes(program, examples, is_static):
     content = gradlower.compile(program)
     devices = dict(zip(RESOLVERS, interpreters(content), strict=True))
     for inputs, expected in examples:
         assert_agree(gradlower.run(program, inputs).values(), expected, "run")
         for name, interpreter in devices.items():
             assert_agree(invoke(interpreter, inputs), expected, name)
-        if on_micro:
+        if is_static:
             assert_agree(micro.run(gradlower.compile(program, target="micro"), inputs), expected, "Micro")
+            assert_agree(c_builds.run(program, [(None, inputs)])[0], expected, "C")
 
 
 def assert_agree(got, expected, context):
@@ -45,7 +47,7 @@ def assert_agree(got, expected, context):
 
 
 def is_static(program):
-    """What Micro needs: one batch size, no size that depends on data, and no empty input or output."""
+    """What Micro and C need: one batch size, no size that depends on data, and no empty input or output."""
     is_sized_by_data = any(re.match("tf.(Where|Range|Segment)", step.op) for step in program.steps)
     is_empty = any(x.arrays[0].size == 0 for x in (*program.arguments, *program.results))
     return len(program.arguments[0].arrays) == 1 and not is_sized_by_data and not is_empty

@@ -11,8 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from gradlower.backends.c.access import Access, loops_for
-from gradlower.backends.c.fusion import Kernel
-from gradlower.backends.c.graph import Buffer, Kind, Node, Ref, Summed
+from gradlower.backends.c.graph import FUSABLE, Buffer, Kernel, Kind, Node, Ref, Summed
 
 # One such op on stored operands gives the same bits wherever it runs. A product might be fused with its user.
 _REPEATABLE = ("add", "sub", "neg", "max", "min")
@@ -28,9 +27,11 @@ def drop_spare_stores(kernels: Sequence[Kernel]) -> None:
                 continue
             if (rewrite := _other_source(kernel, node, overwritten)) is None:
                 continue
-            rewritten = {reader: nodes for reader in readers[value] if _fit(nodes := rewrite(reader.nodes), value)}
+            rewritten = {
+                reader: nodes for reader in readers[value] if _fit(nodes := rewrite(reader.nodes), value)
+            }
             if len(rewritten) == len(readers[value]):
-                kernel.stored.remove(value)
+                _unstore(kernel, node)
                 for reader, nodes in rewritten.items():
                     reader.nodes = nodes
                     for buffer in _read_by(reader):
@@ -39,16 +40,29 @@ def drop_spare_stores(kernels: Sequence[Kernel]) -> None:
             readers[buffer][kernel] = None
 
 
+def _unstore(kernel: Kernel, node: Node) -> None:
+    kernel.stored.remove(value := node.target.buffer)
+    if not any(ref.buffer is value for other in kernel.nodes for ref in other.loads):
+        kernel.nodes = [other for other in kernel.nodes if other is not node] or [Node(Kind.BARRIER, [], [])]
+
+
 def _read_by(kernel: Kernel) -> list[Buffer]:
     own = {target.buffer for node in kernel.nodes for target in node.targets}
     return [ref.buffer for node in kernel.nodes for ref in node.reads if ref.buffer not in own]
 
 
-def _other_source(kernel: Kernel, node: Node, overwritten: set[Buffer]) -> Callable[[list[Node]], list[Node]] | None:
+def _other_source(
+    kernel: Kernel, node: Node, overwritten: set[Buffer]
+) -> Callable[[list[Node]], list[Node]] | None:
     """What makes a reader's nodes do without the result of `node`, as far as it can."""
     for store in kernel.nodes:
         is_plain = store.kind is Kind.STORE and store.function == "set" and store.loads == [node.target]
-        if is_plain and store.target.buffer not in overwritten and not store.target.offsets and store.target.access.is_injective:
+        if (
+            is_plain
+            and store.target.buffer not in overwritten
+            and not store.target.offsets
+            and store.target.access.is_injective
+        ):
             return partial(_redirected, node.target.buffer, store.target)  # As into a padded image.
     in_memory = set(_read_by(kernel)) - overwritten
     if node.function in _REPEATABLE and all(x.buffer in in_memory for x in node.loads):
@@ -67,7 +81,9 @@ def _repeated(node: Node, nodes: list[Node]) -> list[Node]:
 
 
 def _redirected(value: Buffer, place: Ref, nodes: list[Node]) -> list[Node]:
-    return [_reading(node, value, place) if any(x.buffer is value for x in node.loads) else node for node in nodes]
+    return [
+        _reading(node, value, place) if any(x.buffer is value for x in node.loads) else node for node in nodes
+    ]
 
 
 def _reading(node: Node, value: Buffer, place: Ref) -> Node:
@@ -76,10 +92,21 @@ def _reading(node: Node, value: Buffer, place: Ref) -> Node:
     for side, ref in enumerate(node.loads):
         own = [axis.strides[side] for axis in node.summed]
         if ref.buffer is value and not ref.offsets:
-            along = [place.access.seen_through(Access.of([size], [stride])) for size, stride in zip(terms, own, strict=True)]
-            both = Access.of([*(x.size for x in ref.access.axes), *terms], [*(x.stride for x in ref.access.axes), *own], ref.access.offset)
+            along = [
+                place.access.seen_through(Access.of([size], [stride]))
+                for size, stride in zip(terms, own, strict=True)
+            ]
+            both = Access.of(
+                [*(x.size for x in ref.access.axes), *terms],
+                [*(x.stride for x in ref.access.axes), *own],
+                ref.access.offset,
+            )
             seen = place.access.seen_through(ref.access)
-            if not seen or not place.access.seen_through(both) or not all(x and len(x.axes) == 1 for x in along):
+            if (
+                not seen
+                or not place.access.seen_through(both)
+                or not all(x and len(x.axes) == 1 for x in along)
+            ):
                 return node
             if node.kind is Kind.CONTRACT and seen.stride_at(node.cut) != ref.access.stride_at(node.cut):
                 return node
@@ -92,7 +119,7 @@ def _reading(node: Node, value: Buffer, place: Ref) -> Node:
 
 def _fit(nodes: list[Node], gone: Buffer) -> bool:
     """Whether the nodes still make one nest, and no longer read that buffer."""
-    if any(node.kind not in (Kind.MAP, Kind.REDUCE, Kind.CONTRACT, Kind.STORE) for node in nodes):
+    if any(node.kind not in FUSABLE for node in nodes):
         return False
     if any(ref.buffer is gone for node in nodes for ref in node.reads):
         return False

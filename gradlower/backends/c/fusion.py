@@ -1,34 +1,21 @@
 """Joins nests into kernels: maps with each other, after a contraction, and before reductions and stores.
 
 Nests can join if they have the same steps, and each step needs only what the same step of the others gave.
-Nothing is computed twice, because a C compiler may round two copies of one formula differently.
+Fusion computes nothing twice, because a C compiler may round two copies of one formula differently.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 from gradlower.backends.c.access import loops_for
-from gradlower.backends.c.graph import Buffer, Kind, Node
+from gradlower.backends.c.forwarding import drop_spare_stores
+from gradlower.backends.c.graph import FUSABLE, Buffer, Kernel, Kind, Node
 from gradlower.backends.c.in_place import overwrites_safely
 from gradlower.backends.c.ordering import Ordering
 
-_FUSABLE = (Kind.MAP, Kind.REDUCE, Kind.CONTRACT, Kind.STORE)
 _MOST_NODES = 160  # C compilers take more than linear time over one loop.
-
-
-@dataclass(eq=False)
-class Kernel:
-    nodes: list[Node]  # In the order of a step.
-    stored: list[Buffer] = field(default_factory=list)  # The results that must be in memory.
-    needs: list[Kernel] = field(default_factory=list)
-
-    @property
-    def main(self) -> Node:
-        """The node that decides the loops."""
-        return next((x for x in self.nodes if x.kind in (Kind.CONTRACT, Kind.REDUCE)), self.nodes[0])
 
 
 def fused(order: Ordering[Node]) -> list[Kernel]:
@@ -64,6 +51,7 @@ def fused(order: Ordering[Node]) -> list[Kernel]:
             if node.kind not in (Kind.MAP, Kind.CONTRACT)
             or any(groups[user] is not groups[node] for user in users[target.buffer])
         ]
+    drop_spare_stores(list(kernels.values()))
     return list(kernels.values())
 
 
@@ -80,7 +68,7 @@ def _candidates(nodes: list[Node], users: dict[Buffer, dict[Node, None]]) -> Ite
 
 def _is_pointwise(earlier: Node, later: Node) -> bool:
     """Whether it is enough that each step of `later` follows the same step of `earlier`."""
-    if earlier.kind not in _FUSABLE or later.kind not in _FUSABLE:
+    if earlier.kind not in FUSABLE or later.kind not in FUSABLE:
         return False
     result = earlier.target.buffer
     if result in later.bases or any(
@@ -96,7 +84,7 @@ def _is_pointwise(earlier: Node, later: Node) -> bool:
 
 def _share_a_nest(nodes: list[Node]) -> bool:
     if len(nodes) > _MOST_NODES or any(
-        node.kind not in _FUSABLE or node.count != nodes[0].count for node in nodes
+        node.kind not in FUSABLE or node.count != nodes[0].count for node in nodes
     ):
         return False
     # Each of these dictates the order of the steps.

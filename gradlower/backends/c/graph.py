@@ -95,6 +95,9 @@ class Kind(Enum):
     BARRIER = auto()  # No code: every check precedes it, and every change that the caller sees follows it.
 
 
+FUSABLE = (Kind.MAP, Kind.REDUCE, Kind.CONTRACT, Kind.STORE)
+
+
 class Summed(NamedTuple):
     """An axis that a contraction sums over, or that a scan runs along."""
 
@@ -164,6 +167,18 @@ class Graph:
                     [ref.buffer for ref in node.reads], node.bases, [x.buffer for x in node.targets]
                 )
         self.nodes = [node for node in self.nodes if node.graphs or node.target.buffer in needed]
+
+
+@dataclass(eq=False)
+class Kernel:
+    nodes: list[Node]  # In the order of a step.
+    stored: list[Buffer] = field(default_factory=list)  # The results that must be in memory.
+    needs: list[Kernel] = field(default_factory=list)
+
+    @property
+    def main(self) -> Node:
+        """The node that decides the loops."""
+        return next((x for x in self.nodes if x.kind in (Kind.CONTRACT, Kind.REDUCE)), self.nodes[0])
 
 
 def copy_of(ref: Ref, origin: str) -> Node:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 
 from gradlower.backends.c.formulas import c_type, formula
-from gradlower.backends.c.fusion import Kernel
-from gradlower.backends.c.graph import Kind, Node
+from gradlower.backends.c.graph import Kernel, Kind, Node
 from gradlower.backends.c.loops import For, Nest, nested, vectorized
 from gradlower.backends.c.reductions import reduction_nest
 from gradlower.backends.c.steps import Step, identity, sum_of

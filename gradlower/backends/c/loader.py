@@ -8,7 +8,7 @@ import re
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import signature_key
 from gradlower.errors import Diagnostic, InputError, Location, Source, note, read_bytes
 
-_FLAGS = "-O3 -march=native"
+FLAGS = "-O3 -march=native"
 _SCRATCH_BYTES = re.compile(r"^#define \w+_SCRATCH_BYTES (\d+)$", re.MULTILINE)
 
 
@@ -33,32 +33,38 @@ def load(path: Path) -> CModel:
 class CModel:
     """The text of a C file, built and loaded, with a state of its own."""
 
-    def __init__(self, text: str, name: str) -> None:
+    def __init__(self, text: str, name: str, flags: str | None = None) -> None:
         interface, scratch = Interface.read(text), _SCRATCH_BYTES.search(text)
         if interface is None or scratch is None:
             message = "this is no file of `gradlower compile --target c`, or its last comment is gone"
             raise InputError(Diagnostic(message, Location(name)))
         self.calls = {call.key: call for call in interface.calls}
-        self._library = _built(text, name)
+        self.library = _built(text, name, os.environ.get("CFLAGS", FLAGS) if flags is None else flags)
         self._state, self._scratch = _aligned(interface.state_bytes), _aligned(int(scratch[1]))
-        self._memory = [ctypes.c_void_p(x.ctypes.data) for x in (self._state, self._scratch)]
         self._members = {
             slot.key: self._state[offset : offset + slot.bytes].view(slot.dtype.numpy).reshape(slot.shape)
             for slot, offset in sorted(interface.offsets, key=lambda member: member[0].key)
         }
-        self._library[f"{interface.prefix}_init"](self._memory[0])
+        self.library[f"{interface.prefix}_init"](self._state.ctypes.data_as(ctypes.c_void_p))
         self.signatures = {x.key: Signature(_specs(x.inputs), _specs(x.outputs)) for x in interface.calls}
         self.weights = {key: TensorSpec(x.shape, x.dtype) for key, x in self._members.items()}
 
     def call(self, signature: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        return self.bound(signature, inputs)()
+
+    def bound(self, signature: str, inputs: Mapping[str, Array]) -> Callable[[], dict[str, Array]]:
+        """A call that can be repeated at little cost. Each time, it fills the same output arrays."""
         call = self.calls[signature]
         outputs = {slot.key: np.empty(slot.shape, slot.dtype.numpy) for slot in call.outputs}
-        arrays = [*(inputs[slot.key] for slot in call.inputs), *outputs.values()]
-        if code := getattr(self._library, call.name)(
-            *self._memory, *(ctypes.c_void_p(x.ctypes.data) for x in arrays)
-        ):
-            raise InputError(f"'{signature}' fails, and changes nothing: {list(FAULTS.values())[code - 1]}")
-        return outputs
+        arrays = [self._state, self._scratch, *(inputs[slot.key] for slot in call.inputs), *outputs.values()]
+        function, pointers = getattr(self.library, call.name), [x.ctypes.data_as(ctypes.c_void_p) for x in arrays]
+
+        def run() -> dict[str, Array]:
+            if code := function(*pointers):
+                raise InputError(f"'{signature}' fails, and changes nothing: {list(FAULTS.values())[code - 1]}")
+            return outputs
+
+        return run
 
     def get_weights(self) -> dict[str, Array]:
         return {key: member.copy() for key, member in self._members.items()}
@@ -95,9 +101,9 @@ def _aligned(size: int) -> Array:
     return memory[start : start + size]
 
 
-def _built(text: str, name: str) -> ctypes.CDLL:
-    compiler = [*shlex.split(os.environ.get("CC") or "cc"), *shlex.split(os.environ.get("CFLAGS", _FLAGS))]
-    advice = note(f"CC names a C compiler for this machine, and CFLAGS its flags ({_FLAGS} if unset)")
+def _built(text: str, name: str, flags: str) -> ctypes.CDLL:
+    compiler = [*shlex.split(os.environ.get("CC") or "cc"), *shlex.split(flags)]
+    advice = note(f"CC names a C compiler for this machine, and CFLAGS its flags ({FLAGS} if unset)")
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(folder, "model.c"), Path(folder, "model.so")
         source.write_text(text, "utf-8")

@@ -52,7 +52,9 @@ class _Partials:
     def start(self, name: str) -> list[str]:
         declared = zip(self.nodes, self.at(name, str(self._width)), strict=True)
         starts = [f"{x} = {identity(node)};" for node, x in zip(self.nodes, self.at(name), strict=True)]
-        return [f"{c_type(node.target.buffer.dtype)} {x};" for node, x in declared] + _each_lane(self._width, starts)
+        return [f"{c_type(node.target.buffer.dtype)} {x};" for node, x in declared] + _each_lane(
+            self._width, starts
+        )
 
     def add_term(self, name: str) -> list[str]:
         return vectorized(self._lanes, self._step.lines(dict(zip(self.nodes, self.at(name), strict=True))))
@@ -62,7 +64,9 @@ class _Partials:
 
     def combined(self, name: str, others: Sequence[str], lanes: int) -> list[str]:
         pairs = zip(self.nodes, self.at(name), others, strict=True)
-        return _each_lane(lanes, [f"{a} = {formula(x.function, x.target.buffer.dtype, [a, b])};" for x, a, b in pairs])
+        return _each_lane(
+            lanes, [f"{a} = {formula(x.function, x.target.buffer.dtype, [a, b])};" for x, a, b in pairs]
+        )
 
 
 def _each_lane(count: int, lines: list[str]) -> list[str]:

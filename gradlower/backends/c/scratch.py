@@ -6,8 +6,8 @@ from bisect import insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gradlower.backends.c.fusion import Kernel, fused
-from gradlower.backends.c.graph import Buffer, Graph, Kind, Storage
+from gradlower.backends.c.fusion import fused
+from gradlower.backends.c.graph import Buffer, Graph, Kernel, Kind, Storage
 from gradlower.backends.c.in_place import order_in_place
 from gradlower.passes.scheduling import Step, low_peak_order
 

@@ -7,8 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from gradlower.backends.c.access import Access, Loop, loops_for
 from gradlower.backends.c.dialect import identity_of
 from gradlower.backends.c.formulas import cast, formula, literals, value_type
-from gradlower.backends.c.fusion import Kernel
-from gradlower.backends.c.graph import Buffer, Kind, Node, Ref, Storage
+from gradlower.backends.c.graph import Buffer, Kernel, Kind, Node, Ref, Storage
 from gradlower.backends.c.loops import For
 from gradlower.dialects.dtypes import BOOL, F32, F64, DType
 

@@ -13,8 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from gradlower.backends.c.formulas import c_type, literals
-from gradlower.backends.c.fusion import Kernel
-from gradlower.backends.c.graph import Buffer, Kind, Node, Ref, Storage
+from gradlower.backends.c.graph import Buffer, Kernel, Kind, Node, Ref, Storage
 from gradlower.backends.c.interface import Call, Interface, Slot
 from gradlower.backends.c.kernels import KernelText
 from gradlower.backends.c.loops import block
