@@ -20,7 +20,9 @@ def draw_chart(times, fastest_peer, path):
     places, width = np.arange(len(times)), 0.85 / len(BARS)
     for index, (key, (label, colour)) in enumerate(BARS.items()):
         ratios = [model[key] / fastest_peer(model) for model in times.values()]
-        bars = axes.bar(places + (index - (len(BARS) - 1) / 2) * width, ratios, width, label=label, color=colour)
+        bars = axes.bar(
+            places + (index - (len(BARS) - 1) / 2) * width, ratios, width, label=label, color=colour
+        )
         axes.bar_label(bars, fmt="%.2f" if key == "c" else "%.1f", size=6)
     axes.axhline(1, color="black", linewidth=0.5)
     axes.set_xticks(places, list(times))

@@ -43,7 +43,9 @@ def lenet():
     features = [x for n in (6, 16) for x in (layers.Conv2D(n, 5, activation="relu"), layers.MaxPooling2D())]
     head = [layers.Flatten(), layers.Dense(24, "relu"), layers.Dense(10)]
     model = keras.Sequential([keras.Input([28, 28, 1]), *features, *head])
-    model.compile(keras.optimizers.SGD(momentum=0.9), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    model.compile(
+        keras.optimizers.SGD(momentum=0.9), keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    )
     return model
 
 

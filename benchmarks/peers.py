@@ -38,10 +38,14 @@ def build(case, folder):
     gradlower.compile(folder / "source.tflite", folder / "net.tflite")
     np.savez(folder / "data.npz", **case.data())
     # The stock converter folds the weights. Ours stay variables, since the same file trains them.
-    infer = tf.function(trainer.infer.python_function).get_concrete_function(tf.TensorSpec([1, *case.input_shape]))
+    infer = tf.function(trainer.infer.python_function).get_concrete_function(
+        tf.TensorSpec([1, *case.input_shape])
+    )
     frozen = convert_variables_to_constants_v2(infer, lower_control_flow=False)
     (folder / "stock.tflite").write_bytes(tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert())
-    gradlower.compile({"train": trainer.train.get_concrete_function(), "infer": infer}, folder / "one.c", target="c")
+    gradlower.compile(
+        {"train": trainer.train.get_concrete_function(), "infer": infer}, folder / "one.c", target="c"
+    )
     return convolution_flops(trainer.model) * case.batch
 
 
@@ -62,7 +66,9 @@ def printed_by(script, *arguments):
 def measure(name):
     folder = BUILD / name
     found = {"flops": build(CASES[name], folder)}
-    compiling = cost_of(GRADLOWER, "compile", folder / "source.tflite", "--target", "c", "-o", folder / "net.c")
+    compiling = cost_of(
+        GRADLOWER, "compile", folder / "source.tflite", "--target", "c", "-o", folder / "net.c"
+    )
     building = cost_of("gcc", *FLAGS.split(), "-c", folder / "net.c", "-o", folder / "net.o")
     found |= {"gradlower s": compiling.seconds, "gcc s": building.seconds}
     return found | printed_by("peer_times.py", name, folder) | printed_by("c_times.py", folder)
@@ -100,7 +106,10 @@ def limits(results):
         found |= {
             f"{name}: step time over the fastest peer's": (ratios[name], 0.8),
             f"{name}: infer time over XNNPACK's": (r["infer"] / r["stock infer"], 1),
-            f"{name}: NumPy's speed-up over ours": (r.get("product speed-up", 0) / r.get("c speed-up", 1), 1.25),
+            f"{name}: NumPy's speed-up over ours": (
+                r.get("product speed-up", 0) / r.get("c speed-up", 1),
+                1.25,
+            ),
             f"{name}: gradlower's seconds": (r["gradlower s"], 5),
             f"{name}: gcc's seconds": (r["gcc s"], 30),
         }

@@ -26,4 +26,8 @@ def print_table(results, columns):
 
 def misses(limits):
     """`limits` maps each target to what was found and the most that it may be."""
-    return [f"missed: {what} is {found:.3g}, over {most}" for what, (found, most) in limits.items() if found > most]
+    return [
+        f"missed: {what} is {found:.3g}, over {most}"
+        for what, (found, most) in limits.items()
+        if found > most
+    ]

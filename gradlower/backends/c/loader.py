@@ -57,11 +57,16 @@ class CModel:
         call = self.calls[signature]
         outputs = {slot.key: np.empty(slot.shape, slot.dtype.numpy) for slot in call.outputs}
         arrays = [self._state, self._scratch, *(inputs[slot.key] for slot in call.inputs), *outputs.values()]
-        function, pointers = getattr(self.library, call.name), [x.ctypes.data_as(ctypes.c_void_p) for x in arrays]
+        function, pointers = (
+            getattr(self.library, call.name),
+            [x.ctypes.data_as(ctypes.c_void_p) for x in arrays],
+        )
 
         def run() -> dict[str, Array]:
             if code := function(*pointers):
-                raise InputError(f"'{signature}' fails, and changes nothing: {list(FAULTS.values())[code - 1]}")
+                raise InputError(
+                    f"'{signature}' fails, and changes nothing: {list(FAULTS.values())[code - 1]}"
+                )
             return outputs
 
         return run

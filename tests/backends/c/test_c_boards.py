@@ -22,7 +22,9 @@ def needs(*programs):
 @needs("arm-none-eabi-gcc", "qemu-system-arm")
 def test_the_example_firmware_learns_the_digits_on_a_cortex_m4(tmp_path):
     runpy.run_path(FIRMWARE / "export.py")["export"](tmp_path)
-    done = subprocess.run(["make", "--silent", "-C", FIRMWARE, f"BUILD={tmp_path}"], capture_output=True, text=True)
+    done = subprocess.run(
+        ["make", "--silent", "-C", FIRMWARE, f"BUILD={tmp_path}"], capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr) == (0, "")
     first, *_, last = map(float, re.findall(r"([\d.]+)% right", done.stdout))
     assert first < 30 and last > 93
@@ -30,4 +32,6 @@ def test_the_example_firmware_learns_the_digits_on_a_cortex_m4(tmp_path):
 
 @needs("aarch64-linux-gnu-gcc", "qemu-aarch64")
 def test_neon():
-    assert_like_tensorflow(SOME, compiler=("aarch64-linux-gnu-gcc", "-O3", "-static"), launcher=["qemu-aarch64"])
+    assert_like_tensorflow(
+        SOME, compiler=("aarch64-linux-gnu-gcc", "-O3", "-static"), launcher=["qemu-aarch64"]
+    )

@@ -68,12 +68,17 @@ def saved(tmp_path_factory):
 
 def test_compile_verifies_and_explains_its_output(saved, tmp_path, capsys):
     sizes = ["--batch-size", "4", "--batch-size", "infer=1"]
-    assert main(["compile", str(saved), "--target", "c", "-o", str(tmp_path / "net.c"), "--verify", *sizes]) == 0
+    assert (
+        main(["compile", str(saved), "--target", "c", "-o", str(tmp_path / "net.c"), "--verify", *sizes]) == 0
+    )
     said, source = capsys.readouterr().err, (tmp_path / "net.c").read_text("utf-8")
     assert "verified: the largest difference from TensorFlow" in said
     assert re.search(r"state: \d+ bytes, scratch: \d+ bytes, constants: \d+ bytes", said)
     assert "frozen" not in (tmp_path / "net.h").read_text("utf-8")
-    calls = [re.search(rf"/\* the layer '[^']*{name}'.*\n +(contract\d+)", source)[1] for name in ("first", "second")]
+    calls = [
+        re.search(rf"/\* the layer '[^']*{name}'.*\n +(contract\d+)", source)[1]
+        for name in ("first", "second")
+    ]
     assert calls[0] == calls[1]
 
 
