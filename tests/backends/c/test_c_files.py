@@ -24,7 +24,8 @@ def awkward_program():
     type, handle = "tensor<2xf32>", "tensor<!tf_type.resource<tensor<2xf32>>>"
     return "".join(
         f"""func.func @f{at}(%x: {type} {{tf_saved_model.index_path = [{key}]}})
-            -> ({type} {{tf_saved_model.index_path = [{key}]}}) attributes {{tf_saved_model.exported_names = [{key}]}} {{
+            -> ({type} {{tf_saved_model.index_path = [{key}]}})
+            attributes {{tf_saved_model.exported_names = [{key}]}} {{
           %v = "tf.VarHandleOp"() <{{container = "", shared_name = {key}}}> : () -> {handle}
           "tf.AssignAddVariableOp"(%v, %x) : ({handle}, {type}) -> ()
           %y = "tf.ReadVariableOp"(%v) : ({handle}) -> {type}

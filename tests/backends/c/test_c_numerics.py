@@ -29,7 +29,10 @@ def with_gradients(function):
 def test_infinities_and_nan():
     unary = (
         # At an infinity, TensorFlow's f64 kernels for these two give NaN, and its f32 ones the limit.
-        *(lambda x, f=f: f(x if x.dtype == tf.float32 else x / 1e9 % 3) for f in (tf.math.erf, tf.math.erfc)),
+        *(
+            lambda x, f=f: f(x if x.dtype == tf.float32 else tf.where(abs(x) > 99, 0 * x, x))
+            for f in (tf.math.erf, tf.math.erfc)
+        ),
         *(
             tf.exp,
             tf.math.log,
