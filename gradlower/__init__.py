@@ -11,6 +11,7 @@ from gradlower.errors import GradlowerError, InputError, LoweringError, RuleErro
 if TYPE_CHECKING:
     from gradlower.api.checks import check_rules
     from gradlower.api.gradients import check_gradients, grad
+    from gradlower.api.keras_weights import load_weights
     from gradlower.api.programs import compile, load, lower, run, to_text
     from gradlower.api.runner import Runner
     from gradlower.api.xdsl_passes import GradPass, LegalizeTflPass, LowerGradientsPass, SimplifyPass
@@ -38,6 +39,7 @@ __all__ = [
     "grad",
     "load",
     "load_rules",
+    "load_weights",
     "lower",
     "run",
     "to_text",
