@@ -119,9 +119,14 @@ def _set_activation(op: TableOp, name: str) -> None:
 def _as_stored(weight: Weight, value: SSAValue, place: Operation, shape: Sequence[int] = ()) -> SSAValue:
     """From Keras's layout to the file's. The rules that raise a builtin undo that."""
     if weight.order:
-        value = inserted(place, "tf.Reshape", value, list(shape or weight.value.shape))
+        value = inserted(place, "tf.Reshape", value, list(shape)) if shape else value
         return inserted(place, "tf.Transpose", value, np.argsort(weight.order).tolist())
-    return inserted(place, "tf.Reshape", value, list(shape or weight.stored.shape))
+    wanted = tuple(shape or weight.stored.shape)
+    return (
+        value
+        if Tensor.of_type(value.type).shape == wanted
+        else inserted(place, "tf.Reshape", value, list(wanted))
+    )
 
 
 def _adapt(layer: Layer, loops: Loops, down: SSAValue, up: SSAValue) -> None:

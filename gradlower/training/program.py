@@ -71,7 +71,7 @@ def make_trainable(
 
     keys = ["train", *["evaluate"] * evaluate, "infer"]
     forwards = {key: _at_batch_size(source, sizes.of(key), len(outputs)) for key in keys}
-    infer = forwards.pop("infer")  # It keeps the builtins that are faster than their parts.
+    infer = forwards.pop("infer")
     terminator(infer).operands = returned(infer)[: len(outputs)]
     infer.res_attrs = name_attributes(outputs)
     needed = reachable(module, [infer, *forwards.values()])
@@ -79,6 +79,9 @@ def make_trainable(
         module.body.block.erase_op(function)
     for key, function in forwards.items():
         _add(source, function, f"{key}_forward")
+    # `compile` keeps the builtins that are faster than their parts. Without any, it is quicker on `tf` ops.
+    if not any(in_family(op, "fused") for op in infer.body.ops):
+        _add(source, infer, "infer")
     raise_ops(module, options)
 
     batches = {key: Batch(x, head, formulas, recipe, sample_weights) for key, x in forwards.items()}
@@ -171,7 +174,8 @@ def _export(source: Source, entries: dict[str, FuncOp], variables: Variables) ->
     start = new_function("", [op for name, x in values.items() for op in assignment(name, Tensor.of(x))])
     _add(source, start, "initialize_weights")
     for key, function in entries.items():
-        _add(source, function, key)
+        if function.parent is None:
+            _add(source, function, key)
         function.sym_visibility = None
         function.attributes[EXPORTED_NAMES] = ArrayAttr([StringAttr(key)])
         block = function.body.block
