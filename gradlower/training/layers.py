@@ -184,7 +184,7 @@ def _bias_of(op: TableOp, form: Form, kernel: Array) -> Weight | None:
     if (own and own.stored.any()) or op.attrs.get("fused_activation_function", "NONE") != "NONE":
         return own
     user = only_user(op.results[0])
-    while user and user.name in RESHAPES:
+    while user and user.name in (*RESHAPES, "tfl.batch_to_space_nd"):  # That ends a dilated convolution.
         user = only_user(user.results[0])
     for index, operand in enumerate(user.operands if user and user.name == "tfl.add" else ()):
         stored = reals_of(operand)

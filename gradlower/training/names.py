@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from gradlower.dialects.state import distinct
 
 # TensorFlow ends a tensor's path with the op that made it. A fused op lists several paths.
 _OWN_OPS = {
     "dense": "MatMul|Tensordot|einsum",
-    "convolution": "Conv[23]D|conv(olution|[123]d)",
+    "convolution": "Conv[23]D|convolution|(separable_)?conv[123]d",
     "depthwise": "depthwise",
     "transposed": r"conv([123]d)?_transpose|Conv[23]DBackpropInput",
     "embedding": "Gather|embedding_lookup",
@@ -32,18 +33,20 @@ def scope_of(kind: str, tensor_names: Iterable[str]) -> tuple[str, ...]:
         modules = [_TORCH_MODULE.fullmatch(part) for part in path]
         if len(path) > 1 and all(modules):
             return "", *(part for x in modules[1:] if x and x[1] for part in x[1].split("."))
+        # A layer may be named like an op, as in model/conv2d/BiasAdd, but is never the last part.
+        first = 1 if len(path) == 2 or kind != "convolution" else 2
         # The last such part is the op, but for the parts of a Tensordot, an einsum or a 1-D convolution.
-        if found := [at for at, part in enumerate(path) if at and own_op.fullmatch(part)]:
+        if found := [at for at, part in enumerate(path) if at >= first and own_op.fullmatch(part)]:
             at = found[-1]
             is_part = at > 1 and re.fullmatch("Tensordot|einsum", path[at - 1])
             return _outside_loop(path[: at - bool(is_part)])
-    return ()
+    return next((_outside_loop(path[: path.index("BiasAdd")]) for path in paths if "BiasAdd" in path), ())
 
 
 def _outside_loop(path: Sequence[str]) -> tuple[str, ...]:
     """The path of an op in a loop's body repeats that of the loop: rnn/while/body/_1/rnn/while/cell."""
     starts = [at + 2 for at, part in enumerate(path) if part == "body" and path[at - 1] == "while"]
-    return tuple(part for part in path[max(starts, default=0) :] if part != "while")
+    return tuple(part for part, _ in groupby(path[max(starts, default=0) :]) if part != "while")
 
 
 def layer_names(kinds: Sequence[str], scopes: Sequence[tuple[str, ...]]) -> list[str]:

@@ -55,7 +55,7 @@ func.func @product(%x: tensor<3x3xf32>) -> tensor<3x2xf32> {
 }
 
 // Padding along each axis in turn.
-func.func @margins(%x: tensor<1x3x3x2xf32>) -> tensor<1x3x3x1xf32> {
+func.func @margins(%x: tensor<1x3x3x2xf32>) -> tensor<1x3x3x2xf32> {
   %across = "tf.Const"() <{value = dense<[[0, 0], [0, 0], [1, 1], [0, 0]]> : tensor<4x2xi32>}> : () -> tensor<4x2xi32>
   %down = "tf.Const"() <{value = dense<[[0, 0], [0, 1], [0, 0], [0, 0]]> : tensor<4x2xi32>}> : () -> tensor<4x2xi32>
   %w = "tf.Const"() <{value = dense<[[[[1.5], [-0.75]], [[1.25], [-0.5]], [[1.75], [-1.0]]], [[[2.0], [1.75]], [[1.5], [-0.5]], [[1.75], [0.25]]]]> : tensor<2x3x2x1xf32>}> : () -> tensor<2x3x2x1xf32>
@@ -67,8 +67,11 @@ func.func @margins(%x: tensor<1x3x3x2xf32>) -> tensor<1x3x3x1xf32> {
     : (tensor<1x4x5x2xf32>, tensor<2x3x2x1xf32>) -> tensor<1x3x3x1xf32>
   %second = "tf.Conv2D"(%framed, %w) <{padding = "VALID", strides = [1, 1, 1, 1]}>
     : (tensor<1x4x5x2xf32>, tensor<2x3x2x1xf32>) -> tensor<1x3x3x1xf32>
-  %y = "tf.Sub"(%first, %second) : (tensor<1x3x3x1xf32>, tensor<1x3x3x1xf32>) -> tensor<1x3x3x1xf32>
-  return %y : tensor<1x3x3x1xf32>
+  %third = "tf.DepthwiseConv2dNative"(%framed, %w) <{padding = "VALID", strides = [1, 1, 1, 1]}>
+    : (tensor<1x4x5x2xf32>, tensor<2x3x2x1xf32>) -> tensor<1x3x3x2xf32>
+  %two = "tf.Sub"(%first, %second) : (tensor<1x3x3x1xf32>, tensor<1x3x3x1xf32>) -> tensor<1x3x3x1xf32>
+  %y = "tf.Sub"(%two, %third) : (tensor<1x3x3x1xf32>, tensor<1x3x3x2xf32>) -> tensor<1x3x3x2xf32>
+  return %y : tensor<1x3x3x2xf32>
 }
 
 // Adapters beside a layer.
