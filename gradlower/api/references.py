@@ -54,7 +54,11 @@ def references(
     # The user's rules are under test too, wherever gradlower knows the op's meaning without them.
     meanings = builtin_rules("lower") + raising_rules()
     needed = compiled.options.rules.where(lambda rule: not meanings.for_op(rule.pattern.row))
-    interpreter = Interpreter(loaded.module, needed + backend.generator, compiled.options.fast_math)
+    arguments = loaded.module, needed + backend.generator, compiled.options.fast_math
+    return INTERPRETER, [_started(kind(*arguments), entries) for kind in backend.interpreters(loaded.module)]
+
+
+def _started(interpreter: Interpreter, entries: Sequence[FuncOp]) -> Callable[[], Reference]:
     initializers = (x for entry in entries for op in entry.body.ops if initializes(op) for x in callees(op))
     for name in dict.fromkeys(initializers):
         interpreter.initialisers_run.add(name)
@@ -64,7 +68,7 @@ def references(
         interpreter.variables = variables
         return interpreter.call(entry.sym_name.data, inputs)
 
-    return INTERPRETER, [partial(_Stateful, run, interpreter.variables)]
+    return partial(_Stateful, run, interpreter.variables)
 
 
 def initializes(op: Operation) -> bool:

@@ -11,6 +11,7 @@ from xdsl.dialects.func import FuncOp
 
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_points
+from gradlower.interpreter import Interpreter
 from gradlower.passes.compilation import Compilation, Options, Pass
 from gradlower.passes.pipeline import PIPELINE
 from gradlower.passes.target import Target
@@ -66,6 +67,10 @@ class Backend(Target, ABC):
     def source_runners(self, content: bytes) -> Sequence[Callable[[], Reference]]:
         """What starts a source file on each of those runtimes, if they can run it as it is."""
         return ()
+
+    def interpreters(self, module: ModuleOp) -> Sequence[Callable[..., Interpreter]]:
+        """What interprets a source for each of those runtimes, given the arguments of `Interpreter`."""
+        return [Interpreter]
 
     @property
     def generator(self) -> Rules:

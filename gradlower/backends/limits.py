@@ -29,7 +29,7 @@ class Limits:
     step: int | None = None  # The largest stride or dilation.
 
     def why_exceeded(self, op: TableOp, facts: Facts) -> str | None:
-        operands, results = (list(map(_as_levels, facts.of(side))) for side in (op.operands, op.results))
+        operands, results = (list(map(as_levels, facts.of(side))) for side in (op.operands, op.results))
         data = operands[self.data : self.data + 1]
         indices = [
             facts[x] for i, x in enumerate(op.operands) if facts[x].dtype.kind == "int" and i != self.data
@@ -60,7 +60,7 @@ class Limits:
         return None
 
 
-def _as_levels(tensor: Tensor) -> Tensor:
+def as_levels(tensor: Tensor) -> Tensor:
     """A quantised tensor counts as one of integers."""
     element = getattr(tensor.dtype.attribute, "element", None)
     return Tensor(_LEVELS[element.data], tensor.shape) if element and element.data in _LEVELS else tensor

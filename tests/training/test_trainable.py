@@ -242,3 +242,14 @@ def test_wrong_labels_fail_and_change_nothing():
         with pytest.raises(RuntimeError):
             call(device, "train", x=images(2, int8=True), y=np.int32(labels))
     np.testing.assert_equal(call(device, "get_weights"), before)
+
+
+@pytest.mark.parametrize("target", ["litert", "micro", "c"])
+def test_verify_runs_the_int8_layers_too(target, tmp_path, capsys):
+    (source := tmp_path / "model.tflite").write_bytes(classifier(int8=True).bytes())
+    output = tmp_path / ("net.c" if target == "c" else "train.tflite")
+    flags = (
+        f"--loss mse --layers last:1 --optimizer sgd --batch-size 2 --batch-size infer=1 --target {target}"
+    )
+    assert main(["trainable", str(source), "-o", str(output), "--verify", *flags.split()]) == 0
+    assert "verified:" in capsys.readouterr().err

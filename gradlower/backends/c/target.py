@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -18,6 +18,7 @@ from gradlower.dialects.dtypes import BF16, F16, F32
 from gradlower.dialects.functions import signature_key
 from gradlower.dialects.operation import TableOp
 from gradlower.errors import LoweringError
+from gradlower.interpreter import Interpreter
 from gradlower.passes.compilation import Compilation, Options, Pass
 from gradlower.passes.legality import check_legality
 from gradlower.passes.state.weights_io import GET, SET
@@ -118,6 +119,11 @@ class C(Backend):
         from gradlower.backends.c.loader import ByPosition, CModel
 
         return {"in C": ByPosition(CModel(self._write(compilation, "model").source, "--verify"))}
+
+    def interpreters(self, module: ModuleOp) -> Sequence[Callable[..., Interpreter]]:
+        """The source's quantised ops are computed in float here too."""
+        dequantize(Compilation(floats := module.clone(), [], Options()))
+        return [lambda _, *rest: Interpreter(floats, *rest)]
 
     def summary(self, compilation: Compilation) -> Iterator[str]:
         written = self._written.get(compilation) or self._write(compilation, "model")

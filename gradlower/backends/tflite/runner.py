@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from gradlower.backends.limits import as_levels
 from gradlower.backends.tflite.modes import modes_of
 from gradlower.backends.tflite.probes import GET, SET, with_variable_outputs, with_variable_signatures
 from gradlower.dialects.dtypes import Array
@@ -106,7 +107,7 @@ class _ByMode(ABC):
         modes, key = modes_of(self._main), signature_key(entry)
         number, mode = next(x for x in enumerate(modes) if x[1].key == key)
         tensors = (Tensor.of_type(argument.type) for argument in self._main.args)
-        arrays = [np.zeros(tuple(map(int, x.dims)), x.dtype.numpy) for x in tensors]
+        arrays = [np.zeros(tuple(map(int, x.dims)), as_levels(x).dtype.numpy) for x in tensors]
         if len(modes) > 1:
             arrays[0][:] = number
         for index, array in zip(mode.inputs.values(), inputs, strict=True):
