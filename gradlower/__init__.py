@@ -10,10 +10,12 @@ from gradlower.errors import GradlowerError, InputError, LoweringError, RuleErro
 
 if TYPE_CHECKING:
     from gradlower.api.checks import check_rules
+    from gradlower.api.freezing import freeze
     from gradlower.api.gradients import check_gradients, grad
     from gradlower.api.keras_weights import load_weights
     from gradlower.api.programs import compile, load, lower, run, to_text
     from gradlower.api.runner import Runner
+    from gradlower.api.training import trainable
     from gradlower.api.xdsl_passes import GradPass, LegalizeTflPass, LowerGradientsPass, SimplifyPass
     from gradlower.autodiff.check import GradientReport
     from gradlower.checker.report import CheckReport
@@ -36,6 +38,7 @@ __all__ = [
     "check_gradients",
     "check_rules",
     "compile",
+    "freeze",
     "grad",
     "load",
     "load_rules",
@@ -43,6 +46,7 @@ __all__ = [
     "lower",
     "run",
     "to_text",
+    "trainable",
 ]
 _HOMES = {
     "api.checks": ("CheckReport", "check_rules"),
