@@ -53,7 +53,7 @@ PASSES_AFTER = {
 class Micro(TfliteTarget):
     name = "micro"
     passes_after = PASSES_AFTER
-    static_shapes = True
+    static_shapes = is_micro = True
 
     @property
     def generator(self) -> Rules:

@@ -45,6 +45,7 @@ INFER_QUANTISED_SHAPES = quantised_pass(
 
 class TfliteTarget(Backend):
     suffixes = (".tflite",)
+    is_micro = False
     other_passes = (Pass("raise-tfl", raise_to_tf), Pass("legalize-tfl", legalize_tfl))
 
     @cached_property
@@ -134,7 +135,7 @@ class TfliteTarget(Backend):
     def write(self, compilation: Compilation) -> bytearray:
         from gradlower.backends.tflite.writer import write_tflite  # LiteRT's schema is slow to import.
 
-        return write_tflite(compilation.module, compilation.entries, for_micro=self.name == "micro")
+        return write_tflite(compilation.module, compilation.entries, for_micro=self.is_micro)
 
     def runners(self, compilation: Compilation) -> Mapping[str, Runner]:
         from gradlower.backends.tflite.runner import RESOLVERS, LiteRtRunner  # It loads LiteRT.
