@@ -95,12 +95,15 @@ class _Loader(Vocabulary):
             self._ops.update({name: row for name, row in source.ops.items() if name not in self._ops})
             return lambda: source
         if source.name.lower().endswith(".td"):
-            from gradlower.rules.tablegen import parse_tablegen  # Most runs need not pay for this import.
-
-            with _shallow(source):
-                return partial(rules_of, source, parse_tablegen(source))
+            return partial(self._tablegen, source)
         outline = self._outline(source)
         return lambda: rules_of(source, self._finished(outline))
+
+    def _tablegen(self, source: Source) -> Rules:
+        from gradlower.rules.tablegen import parse_tablegen  # Most runs need not pay for this import.
+
+        with _shallow(source):
+            return rules_of(source, parse_tablegen(source, self._ops))
 
     def imported(self) -> Rules:
         """What the files that were only imported add: the gradients of the ops that they declare."""

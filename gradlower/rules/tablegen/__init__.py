@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from gradlower.dialects.table import Row
 from gradlower.errors import Diagnostic, RuleError, Source, note
 from gradlower.rules.model import Rule, RuleFile
 from gradlower.rules.tablegen.directives import in_each_order
@@ -14,18 +16,18 @@ from gradlower.rules.tablegen.records import Dag, Definition, Record, Records
 from gradlower.rules.tablegen.translation import Translation
 
 
-def parse_tablegen(source: Source) -> RuleFile:
+def parse_tablegen(source: Source, declared: Mapping[str, Row]) -> RuleFile:
     """The patterns that can run, highest benefit first, and a warning for each other.
 
-    A malformed one is an error only if the file then gives nothing.
+    A malformed one is an error only if the file then gives nothing. The patterns can name the `declared` ops.
     """
-    parsed, records = RuleFile(), Records()
+    parsed, records = RuleFile(ops=declared), Records()
     records.read(Preprocessor(parsed, records.faults).statements(source), {})
     ranked = []
     overruled: list[Definition] = []
     for definition in records.definitions:
         try:
-            ranked += _translated(definition, records, overruled)
+            ranked += _translated(definition, records, declared, overruled)
         except RuleError as error:
             records.faults += error.diagnostics
         except Unsupported as obstacle:
@@ -48,7 +50,7 @@ def parse_tablegen(source: Source) -> RuleFile:
 
 
 def _translated(
-    definition: Definition, records: Records, overruled: list[Definition]
+    definition: Definition, records: Records, declared: Mapping[str, Row], overruled: list[Definition]
 ) -> list[tuple[int, Rule]]:
     """Each rule with its benefit. There is none if the record is no pattern but, say, a constraint."""
     if not definition.parents:
@@ -78,8 +80,8 @@ def _translated(
         return found
 
     with suppress(Unsupported):
-        return attempt(Names(records, prefers_builtin=False))
-    return attempt(Names(records, prefers_builtin=True))
+        return attempt(Names(records, declared, prefers_builtin=False))
+    return attempt(Names(records, declared, prefers_builtin=True))
 
 
 def _added_benefit(extra: object) -> int:

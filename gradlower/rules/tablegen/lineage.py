@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from gradlower.dialects.table import Row
 from gradlower.rules.tablegen import vocabulary
 from gradlower.rules.tablegen.records import Definition, Record, Records
 
@@ -19,9 +20,12 @@ class Unsupported(Exception):
 class Names:
     """The meanings of a file's names. `overruled` collects the definitions that built-in ones replaced."""
 
-    def __init__(self, records: Records, prefers_builtin: bool) -> None:
-        self._records, self._prefers_builtin = records, prefers_builtin
+    def __init__(self, records: Records, declared: Mapping[str, Row], prefers_builtin: bool) -> None:
+        self._records, self._declared, self._prefers_builtin = records, declared, prefers_builtin
         self.overruled: list[Definition] = []
+
+    def row(self, name: str) -> Row | None:
+        return vocabulary.row_of(name) or vocabulary.declared_row(name, self._declared)
 
     def lineage(self, value: Any) -> Iterator[Record]:
         """A record, then what the file defines it as. The caller stops at the first name that it knows."""

@@ -13,7 +13,8 @@ _GRAMMAR = Path(__file__).with_name("grammar.lark")
 # Comments, strings and code are matched so that nothing inside them is.
 _LANDMARK = re.compile(
     r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\[\{.*?\}\]'
-    r"|(?<![\w$])(?:(?P<definition>defm?|defvar|class)|(?P<other>multiclass|foreach|include))\b|(?P<mark>[;{}])",
+    r"|(?<![\w$])(?:(?P<definition>defm?|defvar|deftype|class)|(?P<group>multiclass|foreach)"
+    r"|(?P<other>include))\b|(?P<mark>[;{}])",
     re.DOTALL,
 )
 _NOTHING = "def;"  # A statement, since a `foreach` without braces would otherwise take the next one.
@@ -38,16 +39,21 @@ def parse_statements(source: Source, faults: list[Diagnostic]) -> Node:
 
 
 def _definition_around(text: str, offset: int) -> tuple[int, int]:
-    """It ends at its semicolon or its body's brace, or where those are missing, at the next statement."""
+    """It ends at its semicolon or its body's brace, or where those are missing, at the next statement.
+
+    A fault in the head of a `foreach` or a `multiclass` costs the definitions in it.
+    """
     landmarks = [x for x in _LANDMARK.finditer(text) if x.lastgroup]
-    start = max((x.start() for x in landmarks if x["definition"] and x.start() < offset), default=len(text))
-    end, depth = len(text), 0
+    heads = [x for x in landmarks if (x["definition"] or x["group"]) and x.start() < offset]
+    if not heads:
+        return offset, offset
+    start, end, depth = heads[-1].start(), len(text), 0
     for found in (x for x in landmarks if x.start() > start):
         depth += {"{": 1, "}": -1}.get(found[0], 0)
-        if not found["mark"] or depth < 0:
+        if depth < 0 or not (found["mark"] or heads[-1]["group"]):
             end = found.start()
             break
-        if found[0] != "{" and depth == 0:
+        if found[0] in ";}" and depth == 0:
             end = found.end()
             break
-    return (start, end) if start < offset <= end else (offset, offset)
+    return (start, end) if offset <= end else (offset, offset)

@@ -74,7 +74,7 @@ class Translation:
         raise Unsupported("it has a value where `(Op ...)` belongs")
 
     def _row(self, dag: Dag) -> Row:
-        rows = (vocabulary.row_of(record.name) for record in self._names.lineage(dag.operator))
+        rows = (self._names.row(record.name) for record in self._names.lineage(dag.operator))
         return next(filter(None, rows))
 
     def _is_constant_op(self, dag: Dag) -> bool:
@@ -271,7 +271,7 @@ class Translation:
             if record.name in vocabulary.helper_functions():
                 return self._helper_call(record, [self._expression(x) for x in dag.arguments])
             is_typed = any(is_directive(x, "returnType") for x in dag.arguments)
-            if row := vocabulary.row_of(vocabulary.typed_twin(record.name) if is_typed else record.name):
+            if row := self._names.row(vocabulary.typed_twin(record.name) if is_typed else record.name):
                 return self._op(dag, row)
         raise AssertionError("a lineage ends by raising")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -99,6 +99,13 @@ def row_of(name: str) -> Row | None:
     wanted = f"{found[1]}.{_BUILTIN_NAMES.get(found[2], found[2])}".lower()
     rows = (row for row in rows_of(found[1].lower()).values() if row.name.replace("_", "") == wanted)
     return next((row for row in rows if raising_rules().for_op(row)), None)
+
+
+def declared_row(name: str, declared: Mapping[str, Row]) -> Row | None:
+    """The declared op that a class such as `NPU_MulAddOp` stands for: `npu.mul_add` or `npu.MulAdd`."""
+    wanted = name.replace("_", "").lower()
+    rows = [row for row in declared.values() if re.sub(r"[._]", "", row.name).lower() + "op" == wanted]
+    return rows[0] if len(rows) == 1 else None
 
 
 def suggestion(name: str, defined: Sequence[str]) -> str:
