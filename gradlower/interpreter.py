@@ -117,6 +117,7 @@ class Interpreter:
         Walk(Stage(self._meanings, refines_signature=True), self._settings, facts).run(block)
         if root.parent is not None and root.row is op.row:
             notes = reasons(root, self._meanings, self._settings, facts)
+            notes += [how_to_declare(op)] if op.row.native and not op.row.formula else []
             raise LoweringError(at_op(op, f"cannot run '{op.name}': no rule gives its meaning here", notes))
         return block
 

@@ -119,8 +119,8 @@ def _why_bad(key: str, value: Any, row: Row | None) -> str | None:
     if key in ("data", "constant") and is_fixed and max(numbers, default=-1) >= len(row.operands):
         return f"'{row.name}' has no operand {max(numbers)}; the first is 0"
     fits = {
-        "axes": not row.is_tf or "reduction" in row.families,
-        "taps": "filter_height" in row.attributes,
+        "axes": "reduction" in row.families or (not row.is_tf and "keep_dims" in row.attributes),
+        "taps": not row.is_tf and "filter_height" in row.attributes,
         "step": not row.is_tf,
     }
     return None if fits.get(key, True) else f"'{key}' does not apply to '{row.name}'"

@@ -86,7 +86,9 @@ def pass_options(arguments: Namespace) -> Iterator[Options]:
         if arguments.print_ir_after_all:
             print(f"// -----// IR Dump After {name} //----- //\n{print_mlir(module)}", file=sys.stderr)
 
-    target = target_named(arguments.target) if target_names() else Target()
+    # The middle's passes also run where the default target's back end has been deleted.
+    is_deleted = arguments.target == DEFAULT_TARGET and DEFAULT_TARGET not in target_names()
+    target = Target() if is_deleted else target_named(arguments.target)
     yield Options(
         own_rules(arguments, target),
         arguments.fast_math,

@@ -18,7 +18,7 @@ from gradlower.api.passes import named_passes
 from gradlower.cli.common import add_pass_flags, pass_options
 from gradlower.cli.expectations import unmet_expectations
 from gradlower.cli.output import STANDARD_STREAM, check_output_flag, write_output
-from gradlower.dialects.functions import functions_of, is_public
+from gradlower.dialects.functions import functions_of, is_public, only_block
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, in_family, op_name
 from gradlower.errors import Diagnostic, GradlowerError, InputError, LoweringError, Source, note, read_bytes
@@ -110,7 +110,12 @@ def _optimised(module: ModuleOp, arguments: Namespace, options: Options) -> str:
     if not arguments.passes and arguments.patterns:
         rewriting.apply_own_rules(module, options)
     entries = [function for function in functions_of(module).values() if is_public(function)]
-    Compilation(module, entries, options).run(arguments.passes or ())
+    try:
+        Compilation(module, entries, options).run(arguments.passes or ())
+    except ValueError:  # From xDSL, in the passes that count on `--inline` to refuse several blocks.
+        for function in functions_of(module).values():
+            only_block(function)
+        raise
     if arguments.strict and (faults := list(_gradient_ops_left(module))):
         raise LoweringError(*faults)
     return print_mlir(module, arguments.print_debuginfo)

@@ -91,6 +91,8 @@ class AttributeSpec:
                 return bool(attribute.value.data)
             case Kind.BOOL, builtin.UnitAttr():
                 return True
+            case Kind.INT | Kind.FLOAT, builtin.IntegerAttr(type=builtin.i1):  # xDSL holds `true` as -1.
+                pass
             case Kind.INT | Kind.FLOAT, builtin.IntegerAttr(value=number) | builtin.FloatAttr(value=number):
                 return self.normalized(number.data)
             case Kind.STRING | Kind.FUNCTION | Kind.SHAPE, Data(data=content):
@@ -99,6 +101,8 @@ class AttributeSpec:
                 return attribute.root_reference.data
             case Kind.INTS, builtin.ArrayAttr():
                 return tuple(AttributeSpec(Kind.INT).decode(item) for item in attribute.data)
+            case Kind.INTS, builtin.DenseArrayBase():
+                return tuple(map(AttributeSpec(Kind.INT).normalized, attribute.get_values()))
             case Kind.DTYPE, _:
                 return dtype_of_attribute(attribute)
             case Kind.TENSOR, builtin.DenseIntOrFPElementsAttr():

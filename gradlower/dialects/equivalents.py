@@ -13,7 +13,7 @@ from gradlower.dialects.attributes import decode_dense
 from gradlower.dialects.dtypes import BOOL, I32
 from gradlower.dialects.functions import functions_of
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import TableOp, create_op, op_name
+from gradlower.dialects.operation import TableOp, create_op, discardable_attributes, op_name
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, plural
@@ -44,6 +44,8 @@ def use_equivalents(module: ModuleOp) -> None:
                 except IllTyped as error:
                     raise InputError(at_op(op, f"'{op_name(op)}' {error}")) from None
                 new = _functional(op, module)
+            new.attributes = {name: x for name, x in op.attributes.items() if name != "op_name__"}
+            new.attributes = discardable_attributes(new)
             assert op.parent
             op.parent.insert_op_before(new, op)
             for old, result in zip(op.results, new.results, strict=False):

@@ -68,9 +68,17 @@ def reasons(op: TableOp, rules: Rules, settings: Settings, facts: Facts) -> list
         if isinstance(outcome, str):
             notes.append(note(f"rule '{rule.name}' declined: {outcome}", rule.span.location))
         else:
+            obstacle = _why_added_op_illegal(outcome.builder) or "another rule undoes it"
             outcome.builder.discard()
-            notes.append(note(f"rule '{rule.name}' applies, but another rule undoes it", rule.span.location))
+            notes.append(note(f"rule '{rule.name}' applies, but {obstacle}", rule.span.location))
     return notes
+
+
+def _why_added_op_illegal(builder: Builder) -> str | None:
+    """What the target has against a new op that a user declared, which then goes back to its formula."""
+    why_illegal = builder.settings.why_illegal
+    found = (why_illegal and why_illegal(op, builder.facts) for op in builder.ops if op.row.formula)
+    return next(filter(None, found), None)
 
 
 def is_dead(op: Operation) -> bool:

@@ -13,7 +13,7 @@ from xdsl.ir import SSAValue
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.dtypes import F32, INEXACT, INTEGER, DType
 from gradlower.dialects.operation import TableOp, create_op
-from gradlower.dialects.sizes import IllTyped, Unknown
+from gradlower.dialects.sizes import IllTyped, Size, Unknown
 from gradlower.dialects.table import Attributes, Row
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import RuleError, plural
@@ -22,7 +22,7 @@ from gradlower.rules.budget import Budget, times
 from gradlower.rules.builder import TENSOR_OPERATORS, VALUE_TYPES, Builder
 from gradlower.rules.calls import as_lists
 from gradlower.rules.irdl import native_results
-from gradlower.rules.library import raising_rules
+from gradlower.rules.library import is_builtin, raising_rules
 from gradlower.rules.matcher import Bindings, Matcher
 from gradlower.rules.model import Expr, Function, Rule
 
@@ -59,9 +59,10 @@ class Declined(Exception):
 
 
 class Evaluator:
-    def __init__(self, builder: Builder, checks_builtins: bool = True) -> None:
+    def __init__(self, builder: Builder, checks_builtins: bool = True, is_formula: bool = False) -> None:
         self._builder = builder
         self._checks_builtins = checks_builtins
+        self._is_formula = is_formula
         self._depth = 0
         self._budget = Budget()
 
@@ -191,6 +192,9 @@ class Evaluator:
             return self._emit(TENSOR_OPERATORS[key], operands, {}, None)
         if expr.symbol[0] == "[" and isinstance(first, SSAValue):
             raise TypeError("only lists have subscripts; tf.Slice cuts a tensor")
+        # A rule may take "not known to be equal" for "unequal". An op's meaning cannot depend on that.
+        if self._is_formula and not is_builtin(expr) and _depends_on_sizes(expr.symbol, operands):
+            raise Unknown("a size is not known until run time")
         return _PLAIN_OPERATORS[key](*operands)
 
     def _call(self, call: model.Call, bound: Bindings, expected: Expected) -> Any:
@@ -298,6 +302,20 @@ def formula_dtype(operands: Sequence[Tensor]) -> DType:
     """The same in a formula: that of the op's first float operand, or else of its first integer one."""
     dtypes = (x.dtype for kinds in (INEXACT, INTEGER) for x in operands if x.dtype.kind in kinds)
     return next(dtypes, F32)
+
+
+def _depends_on_sizes(symbol: str, operands: Sequence[Any]) -> bool:
+    """Whether a test for equality fails now, but may hold once the sizes are known."""
+    if symbol not in ("==", "!=", "in", "not in"):
+        return False
+    candidates = operands[1] if symbol.endswith("in") else operands[1:]
+    return operands[0] not in candidates and any(_may_be_equal(operands[0], x) for x in candidates)
+
+
+def _may_be_equal(first: Any, second: Any) -> bool:
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(_may_be_equal, first, second))
+    return isinstance(first, Size) or isinstance(second, Size) or bool(first == second)
 
 
 def _conjuncts(condition: Expr) -> Sequence[Expr]:

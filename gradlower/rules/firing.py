@@ -39,7 +39,8 @@ def try_rule(
         dtype = formula_dtype(facts.of(op.operands)) if rule.is_formula else literal_dtype(op, facts)
         builder = Builder(facts, op.location, dtype, settings, constants)
         try:
-            values = Evaluator(builder, checks_builtins=not rule.is_pair).replacement(rule, op, bound)
+            evaluator = Evaluator(builder, checks_builtins=not rule.is_pair, is_formula=rule.is_formula)
+            values = evaluator.replacement(rule, op, bound)
             builder.ops = builder.needed_for(values)
             _check_types(rule, op, values, facts)
             _check_target(builder)

@@ -15,7 +15,7 @@ from gradlower.dialects.table import Row
 from gradlower.errors import Diagnostic, InputError, RuleError, Source, note
 from gradlower.registry import provided
 from gradlower.rules.mentions import text_of
-from gradlower.rules.model import Function, GradientRule, Rule, RuleFile, Span
+from gradlower.rules.model import Expr, Function, GradientRule, Rule, RuleFile, Span
 from gradlower.rules.parser import Outline, parse_function, parse_rules
 
 _DEFINITION = re.compile(r"^(?:rule|pair|gradient|fn|op)\b", re.MULTILINE)
@@ -46,8 +46,12 @@ class _File:
     def __init__(
         self, source: Source, sections: list[_Section], ops: Mapping[str, Row] | None = None
     ) -> None:
-        self.source, self.sections, self.ops = source, sections, ops
+        self.source, self._sections, self.ops = source, sections, ops
         self.path = Path(source.name).absolute()  # The working folder may change later.
+
+    @property
+    def sections(self) -> list[_Section]:
+        return self._sections
 
     def sections_about(self, row: Row) -> Sequence[_Section]:
         return self.sections
@@ -66,14 +70,33 @@ class _BuiltinFile(_File):
     def __init__(self, source: Source) -> None:
         super().__init__(source, [])
         self._by_head_word: dict[str, list[_Section]] = {}
-        self.functions: dict[str, Function] = {}
+        self._functions: dict[str, Function] = {}
+        self._is_indexed = False
+
+    @property
+    def sections(self) -> list[_Section]:
+        return self._indexed()._sections
+
+    @property
+    def functions(self) -> dict[str, Function]:
+        return self._indexed()._functions
+
+    def _indexed(self) -> _BuiltinFile:
+        """A command uses few of the files, so each is cut into sections on first use."""
+        with _PARSING:
+            if not self._is_indexed:
+                self._index(self.source)
+                self._is_indexed = True
+        return self
+
+    def _index(self, source: Source) -> None:
         starts = [found.start() for found in _DEFINITION.finditer(source.text)]
         for span in (Span(source, *ends) for ends in pairwise([*starts, len(source.text)])):
             if head := _FUNCTION_HEAD.match(source.text, span.start):
                 read = partial(parse_function, span, self.find_function)
-                self.functions[head[1]] = Function(head[1], tuple(re.findall(r"\w+", head[2])), read)
+                self._functions[head[1]] = Function(head[1], tuple(re.findall(r"\w+", head[2])), read)
             else:
-                self.sections.append(section := _Section(partial(parse_rules, span, self.find_function)))
+                self._sections.append(section := _Section(partial(parse_rules, span, self.find_function)))
                 heads = _RULE_HEAD.findall(source.text[span.start : span.end])
                 for word in re.findall(r"[\w.]+", " ".join(heads)):
                     self._by_head_word.setdefault(word, []).append(section)
@@ -88,9 +111,9 @@ class _BuiltinFile(_File):
         return {name: x for folder in folders for name, x in _functions_under(f"{folder}/lib/").items()}
 
     def sections_about(self, row: Row) -> Sequence[_Section]:
-        words = self._by_head_word.keys() & {row.name, *row.families}
+        words = self._indexed()._by_head_word.keys() & {row.name, *row.families}
         named = {section for word in words for section in self._by_head_word[word]}
-        return sorted(named, key=self.sections.index)
+        return sorted(named, key=self._sections.index)
 
 
 class Rules:
@@ -214,8 +237,8 @@ def builtin_outline(path: str) -> Outline:
     return Outline(Span(file.source, 0, len(file.source.text)), file.find_function)
 
 
-def is_builtin(rule: Rule) -> bool:
-    return rule.span.source in _builtin_sources()
+def is_builtin(definition: Rule | Expr) -> bool:
+    return definition.span.source in _builtin_sources()
 
 
 def is_simplification(rule: Rule) -> bool:

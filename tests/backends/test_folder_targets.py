@@ -71,6 +71,29 @@ def test_a_fused_op_that_is_illegal_goes_back_to_its_formula(folder):
     assert compiled_ops(function("tf.Mul a b", "tf.AddV2 0 b"), target) == ["tf.Mul", "tf.AddV2"]
 
 
+def test_an_op_past_its_limits_is_the_reason_given(folder):
+    target = folder("dev.neg", "op dev.neg(x) = -x\nrule negate: -x => dev.neg(x)", "{ rank = 1 }")
+    with pytest.raises(gradlower.LoweringError, match=r"'negate' applies, but .* takes ranks up to 1"):
+        compiled_ops(function("tf.Neg a"), target)
+
+
+def test_a_listed_op_must_pass_its_guards(folder):
+    target = folder("dev.neg", 'op dev.neg(x): if rank(x) == 1 else "only vectors" => -x')
+    with pytest.raises(gradlower.LoweringError, match="does not apply: only vectors"):
+        compiled_ops(function("dev.neg a"), target)
+
+
+def test_tablegen_patterns_can_name_the_folders_ops(folder):
+    target = folder("dev.mul_add", "op dev.mul_add(a, b, c) = a * b + c")
+    (target / "a.td").write_text("def : Pat<(TF_AddV2Op (TF_MulOp $a, $b), $c), (Dev_MulAddOp $a, $b, $c)>;")
+    assert compiled_ops(function("tf.Mul a b", "tf.AddV2 0 b"), target) == ["dev.mul_add"]
+
+
+def test_only_a_reduction_has_a_limit_on_axes(folder):
+    with pytest.raises(gradlower.InputError, match=r"target.toml:2:\d+: error: 'axes' does not apply"):
+        compiled_ops(function("tf.Neg a"), folder("neg", limits="{ axes = 1 }"))
+
+
 def test_a_rule_that_undoes_the_lowering_of_an_illegal_op_loses(folder):
     rule = "rule divide: a / b => a * tf.Reciprocal(b)"
     assert compiled_ops(function("tf.Reciprocal a"), folder("tf.Const tf.Div", rule)) == [

@@ -103,6 +103,7 @@ def test_the_checker_holds_a_gradient_to_the_formula():
         ("op my.F(x, x) = x", "2:12: error: there is already a parameter 'x'"),
         ("op my.F(x, k=x) = x", "2:14: error: an attribute's default is"),
         ("op my.F(x, k=[0.5]) = x", "2:14: error: an attribute's default is"),
+        ("op my.F(x, k=1e40) = x", "2:14: error: an attribute is an f32 or an i64"),
         ("op my.F(x: real) = x", "2:12: error: an operand's elements are one of"),
         ("op my.F(x) = y", "2:14: error: 'y' is not bound"),
         ("op my.F(x) x", "2:12: error: unexpected 'x'; expected ':' or '='"),
@@ -127,6 +128,7 @@ def test_a_bad_declaration_is_an_error_at_its_line(text, message):
     [
         (SWISH, "my.Swish {bta = 2.0 : f32}", "has no attribute 'bta'; did you mean 'beta'"),
         (SWISH, 'my.Swish {beta = "2"}', "attribute 'beta' must be a float"),
+        (SWISH, "my.Swish {beta = true}", "attribute 'beta' must be a float"),
         ("op my.F(x, y) = x + y", "my.F", "takes 2 operands"),
         ("op my.F(x) = tf.Sum(x, 0)", "my.F", "declared as tensor<2x3xf32> but is tensor<3xf32>"),
         ("op my.F(x) = x @ x", "my.F", "does not fit its formula at <text>:1:14"),
@@ -140,6 +142,26 @@ def test_a_use_must_fit_the_declaration(formula, op, message):
 def test_a_guard_that_fails_says_why():
     with pytest.raises(LoweringError, match="declined: only vectors"):
         result(chain("my.F"), load_rules('op my.F(x): if rank(x) == 1 else "only vectors" => x'))
+
+
+def test_a_list_attribute_may_be_a_dense_array():
+    rules = load_rules("op my.Flip(x, axes=[0]) = tf.ReverseV2(x, axes)")
+    assert (result(chain("my.Flip {axes = array<i64: 1>}"), rules) == X[:, ::-1]).all()
+
+
+@pytest.mark.parametrize("test", ["shape(x)[0] == 2", "not (shape(x) != [2, 3])", "2 in shape(x)"])
+def test_a_formula_does_not_take_an_unknown_size_for_another(test):
+    rules = load_rules(f"op my.F(x) = if {test} then x else -x")
+    program = chain("my.F", type="tensor<?x3xf32>")
+    assert (result(program, rules) == X).all()
+    for make in (gradlower.compile, gradlower.grad):
+        with pytest.raises(LoweringError, match="a size is not known until run time"):
+            make(program, rules=rules)
+
+
+def test_a_formula_compares_what_no_unknown_size_can_change():
+    rules = load_rules("op my.F(x) = if shape(x) in [[], [2, 4]] or shape(x) != shape(-x) then x else -x")
+    assert (result(gradlower.compile(chain("my.F", type="tensor<?x3xf32>"), rules=rules), None) == -X).all()
 
 
 def test_two_formulas_for_one_op_do_not_mix():

@@ -62,6 +62,9 @@ class MlirTarget(Backend):
                 return f"needs known shapes, not {tensor}; fix the sizes, as --batch-size does"
             if limits.rank is not None and tensor.shape is None:
                 return f"takes ranks up to {limits.rank}, and that of {tensor} is not known"
+        is_declared = isinstance(op, TableOp) and op.row.formula
+        if is_declared and op.row.infer(operands := facts.of(op.operands), op.attrs) is None:
+            return f"does not apply: {op.row.why_untyped(operands, op.attrs)}"
         return limits.why_exceeded(op, facts)
 
     @property

@@ -38,7 +38,7 @@ from gradlower.dialects.attributes import OpaqueElements, decode_dense, encode_d
 from gradlower.dialects.locations import Locator
 from gradlower.dialects.sizes import IllTyped
 from gradlower.dialects.tensor import Tensor
-from gradlower.errors import Diagnostic, InputError, Source
+from gradlower.errors import Diagnostic, InputError, Source, suggest
 from gradlower.frontends.mlir.dense import MAX_SPLAT_BYTES, dense_text, parse_dense
 from gradlower.frontends.mlir.tensor_proto import TENSOR_PROTO, tensor_proto_attribute
 
@@ -112,13 +112,23 @@ class _Parser(Parser):
                 dialect = self._last_op_name.partition(".")[0]
                 if dialect not in self.ctx.registered_dialect_names and dialect in _xdsl_dialects():
                     raise _NeedsDialect(dialect) from None
-                self.raise_error(_about_custom_form(self._last_op_name), error.span)
+                self.raise_error(self._about_custom_form(self._last_op_name), error.span)
             if error.msg.startswith("Unexpected character"):  # It may be invisible.
                 self.raise_error(f"unexpected character {error.span.text!r}", error.span)
             if not error.msg.startswith("values used but not defined"):
                 raise
         name = next(iter(self.forward_ssa_references))  # xDSL blames the end of the file.
         self.raise_error(f"'%{name}' is not defined", self._first_uses.get(name, self.pos))
+
+    def _about_custom_form(self, name: str) -> str:
+        if name.startswith("tf_executor."):
+            return f"'{name}' is not supported; export with pass_pipeline='tf-standard-pipeline'"
+        if load := self._dialects.get(name.partition(".")[0]):
+            known = [op.name for op in load().operations]
+            if name not in known:
+                return f"xDSL knows no '{name}', so only its generic form is read{suggest(name, known)}"
+        generic = f'"{name}"(...)'
+        return f"'{name}' is read only in the generic form, {generic}, as --mlir-print-op-generic prints it"
 
     def parse_optional_type(self) -> TypeAttribute | None:
         """Types are over half of a program's text, and few of them differ."""
@@ -229,12 +239,6 @@ def _xdsl_dialects() -> Mapping[str, Callable[[], Dialect]]:
     from xdsl.universe import Universe  # Slow to import, and most programs need none of them.
 
     return Universe.get_multiverse().all_dialects
-
-
-def _about_custom_form(name: str) -> str:
-    if name.startswith("tf_executor."):
-        return f"'{name}' is not supported; export with pass_pipeline='tf-standard-pipeline'"
-    return f"'{name}' is read only in the generic form, \"{name}\"(...), as --mlir-print-op-generic prints it"
 
 
 def parse_mlir(source: Source, allow_empty: bool = False) -> ModuleOp:
