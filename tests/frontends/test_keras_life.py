@@ -61,6 +61,8 @@ def test_a_model_trains_and_evaluates_with_weights_and_comes_home(target, compil
     batch = {"x": X, "y": CLASSES, "sample_weight": WEIGHTS}
     assert_like_step(device.call("train", **batch), model, "train_step", *batch.values())
     weights = device.get_weights()
+    with pytest.raises(gradlower.InputError, match=r"run-time check|out of range"):
+        device.call("train", **batch | {"y": CLASSES + 1})
     for _ in range(2):
         assert_like_step(device.call("evaluate", **batch), model, "test_step", *batch.values())
     np.testing.assert_equal(device.get_weights(), weights)

@@ -14,6 +14,7 @@ from gradlower.backends.tflite.modes import modes_of
 from gradlower.backends.tflite.passes import legalizing
 from gradlower.backends.tflite.passes.copies import copy_outputs
 from gradlower.backends.tflite.passes.dispatch import dispatch_by_mode
+from gradlower.backends.tflite.passes.early_checks import hoist_checks
 from gradlower.backends.tflite.passes.interface import check_allocatable
 from gradlower.backends.tflite.passes.narrowing import narrow_integers
 from gradlower.backends.tflite.passes.rereading import reread_variables
@@ -43,6 +44,7 @@ PASSES_AFTER = {
         Pass("check-legality", check_legality),
         Pass("copy-outputs", copy_outputs),
         Pass("schedule", order_for_memory),
+        Pass("hoist-checks", hoist_checks),
         Pass("reread-variables", reread_variables),
         Pass("dispatch-by-mode", dispatch_by_mode),
         quantised_pass("compaction", "compact-modes", "Gives the modes one copy of their quantised layers."),

@@ -41,14 +41,27 @@ def run_checks_first(compilation: Compilation) -> None:
     """Moves the checks of a signature's inputs ahead of its assignments. Expects the final order of ops."""
     for entry in compilation.entries:
         _size_labels_from_inputs(entry, compilation.facts_of(entry))
-        if (checks := list(_checks(entry))) and may_assign([entry], functions_of(compilation.module)):
-            *ops, _ = entry.body.ops
-            initializers = [op for op in ops if op.name == "tfl.call_once"]
-            needed = _needed_by([*checks, *initializers], ops, compilation.module)
-            for op in needed:
-                op.detach()
-            assert entry.body.block.first_op
-            entry.body.block.insert_ops_before([*needed, *_barrier(entry, checks)], entry.body.block.first_op)
+        if hoisted := _hoist_checks(entry, compilation.module):
+            entry.body.block.insert_ops_after(_barrier(entry, list(_checks(entry))), hoisted[-1])
+
+
+def hoist_checks(compilation: Compilation) -> None:
+    """Moves the checks ahead of the assignments, for a runtime that keeps the order of ops."""
+    for entry in compilation.entries:
+        _hoist_checks(entry, compilation.module)
+
+
+def _hoist_checks(entry: FuncOp, module: ModuleOp) -> list[Operation]:
+    """Gives the ops that now come first."""
+    if not (checks := list(_checks(entry))) or not may_assign([entry], functions_of(module)):
+        return []
+    *ops, _ = entry.body.ops
+    needed = _needed_by([*checks, *(op for op in ops if op.name == "tfl.call_once")], ops, module)
+    for op in needed:
+        op.detach()
+    assert entry.body.block.first_op
+    entry.body.block.insert_ops_before(needed, entry.body.block.first_op)
+    return needed
 
 
 def _size_labels_from_inputs(entry: FuncOp, facts: Facts) -> None:
