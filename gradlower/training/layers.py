@@ -52,6 +52,8 @@ FORMS = {
 ELEMENTWISE_KINDS = ("scale", "bias")
 _MASKING = 1e4  # A bias this large hides a score from a softmax.
 _PREPROCESSING = re.compile(r"(normalization|rescaling)(_\d+)?")  # Keras's layers that never train.
+# The first half of a separable convolution has no bias, but the converter gives it one.
+_SEPARABLE_HALF = re.compile(r"/separable_conv[12]d(_\d+)?/depthwise\d*$")
 
 
 @dataclass(eq=False)
@@ -78,6 +80,7 @@ class Weight:
 class Layer:
     form: Form
     kernel: Weight  # For a scale or a bias, its one weight.
+    scope: tuple[str, ...]  # Its path in the model that was exported, if the file says.
     biases: list[Weight] = field(default_factory=list)
     name: str = ""
 
@@ -97,23 +100,29 @@ class Layer:
 def layers_among(ops: Sequence[Operation]) -> list[Layer]:
     """In the order of their first ops."""
     layers: list[Layer] = []
-    scopes, taken = [], set[Operation]()
+    taken = set[Operation]()  # The ADDs that hold an earlier op's bias.
     for op in ops:
         if op in taken or not isinstance(op, TableOp) or not (found := _weighted(op)):
             continue
-        form, kernel = found
+        form, stored = found
         scope = scope_of(form.kind, _tensor_names(op, form))
         if form.kind in ELEMENTWISE_KINDS and scope and _PREPROCESSING.fullmatch(scope[-1]):
             continue
-        if layer := next((x for x in layers if _is_shared(x.kernel.stored, kernel)), None):
-            layer.kernel.uses.append((op, form.kernel))
+        layer = Layer(form, _kernel(op, form, stored), scope)
+        if tied := _tied_to(layer, layers):
+            layer, weight = tied
+            weight.uses.append((op, form.kernel))
         else:
-            layers.append(layer := Layer(form, _kernel(op, form, kernel)))
-            scopes.append(scope)
-        if bias := _bias_of(op, form, kernel):
+            layers.append(layer)
+        if bias := _bias_of(op, form, stored):
             taken.add(bias.uses[0][0])
             _add_bias(layer, bias)
-    for layer, name in zip(layers, layer_names([x.kind for x in layers], scopes), strict=True):
+    _give_names(layers)
+    return layers
+
+
+def _give_names(layers: Sequence[Layer]) -> None:
+    for layer, name in zip(layers, layer_names([(x.kind, x.scope) for x in layers]), strict=True):
         role = "embeddings" if layer.kind == "embedding" else "kernel"
         layer.name = name
         layer.kernel.name = name if layer.kind in ELEMENTWISE_KINDS else f"{name}/{role}"
@@ -121,7 +130,6 @@ def layers_among(ops: Sequence[Operation]) -> list[Layer]:
     names = [x.name or f"{layer.name}/bias" for layer in layers for x in layer.weights]
     for weight, name in zip(weights, distinct(names), strict=True):
         weight.name = name
-    return layers
 
 
 def only_user(value: SSAValue) -> TableOp | None:
@@ -156,10 +164,27 @@ def _is_splat(array: Array) -> bool:
     return bool((array == array.flat[:1]).all())
 
 
-def _is_shared(first: Array, second: Array) -> bool:
-    """A converter also merges the weights of different layers that still hold their initial constant."""
+def _tied_to(new: Layer, layers: Sequence[Layer]) -> tuple[Layer, Weight] | None:
+    """The earlier weight that is this op's too. A converter keeps no trace of that but equal values.
+
+    Different layers that still hold their initial values are equal as well: one number throughout, or the
+    zeros and ones of an LSTM's bias, which only the unrolled steps of one LSTM share.
+    """
+    stored = new.kernel.stored
+    if _is_splat(stored):
+        return None
+    for layer in layers:
+        for weight in layer.weights if new.kind == "bias" else [layer.kernel]:
+            if _are_equal(weight.stored, stored):
+                is_beside = layer.scope[:-1] == new.scope[:-1] and layer.ops[0].parent is new.ops[0].parent
+                if is_beside or not np.isin(stored, (0, 1)).all():
+                    return layer, weight
+    return None
+
+
+def _are_equal(first: Array, second: Array) -> bool:
     is_alike = first.shape == second.shape and np.array_equal(first.flat[:4], second.flat[:4])
-    return is_alike and np.array_equal(first, second) and not _is_splat(first)
+    return is_alike and np.array_equal(first, second)
 
 
 def _kernel(op: TableOp, form: Form, stored: Array) -> Weight:
@@ -181,6 +206,8 @@ def _bias_of(op: TableOp, form: Form, kernel: Array) -> Weight | None:
     if form.bias is not None and form.bias < len(op.operands):
         stored = reals_of(op.operands[form.bias])
         own = None if stored is None else Weight([(op, form.bias)], stored, is_bias=True)
+    if own and not own.stored.any() and any(map(_SEPARABLE_HALF.search, _tensor_names(op, form))):
+        return None
     if (own and own.stored.any()) or op.attrs.get("fused_activation_function", "NONE") != "NONE":
         return own
     user = only_user(op.results[0])

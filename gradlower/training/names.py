@@ -49,11 +49,11 @@ def _outside_loop(path: Sequence[str]) -> tuple[str, ...]:
     return tuple(part for part, _ in groupby(path[max(starts, default=0) :]) if part != "while")
 
 
-def layer_names(kinds: Sequence[str], scopes: Sequence[tuple[str, ...]]) -> list[str]:
-    """Distinct names without the model's own. A layer that has no scope is named after its kind."""
-    roots = Counter(scope[0] for scope in scopes if len(scope) > 1)
+def layer_names(layers: Sequence[tuple[str, tuple[str, ...]]]) -> list[str]:
+    """From each layer's kind and scope, a distinct name without the model's own. The kind is the fallback."""
+    roots = Counter(scope[0] for _, scope in layers if len(scope) > 1)
     names = []
-    for kind, scope in zip(kinds, scopes, strict=True):
+    for kind, scope in layers:
         path = scope[1:] if len(roots) == 1 and scope[:1] == tuple(roots) else scope
         names.append("/".join([*path, kind] if kind in ("scale", "bias") or not path else path))
     return distinct(names)

@@ -159,7 +159,7 @@ def _at_batch_size(source: Source, rows: int | None, outputs: int) -> FuncOp:
     function = located_copy(entry := source.entry)
     function.attributes.clear()
     leading = {size for x in entry.args for size in (Tensor.of_type(x.type).shape or ())[:1]}
-    if rows and rows not in leading and not any(isinstance(size, Size) for size in leading):
+    if rows and leading != {rows} and not any(isinstance(size, Size) for size in leading):
         give_rows(source.module, function, rows, outputs)
     return function
 

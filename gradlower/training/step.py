@@ -61,6 +61,7 @@ class Batch:
     def evaluate(self) -> FuncOp:
         metric = self._formulas.by_name.get(f"accuracy_{self._recipe.loss}")
         metrics = {"accuracy": self._mean("mean_metric", metric)} if metric else {}
+        self._interface = self._interface._replace(is_last=True)  # Micro's other modes keep their numbers.
         return self.finished({"loss": self.loss, **metrics})
 
     def finished(self, results: Mapping[str, SSAValue]) -> FuncOp:

@@ -1,6 +1,7 @@
 """`trainable`, against Keras's own steps and against the source's own results."""
 
 import json
+import re
 
 import keras
 import numpy as np
@@ -175,6 +176,37 @@ def test_a_shared_kernel_keeps_its_bias_and_merged_zeros_come_apart(tmp_path, ca
     names = [[x["name"] for x in layer["weights"]] for layer in layers]
     assert names == [["dense/kernel", "dense/bias"], ["dense_1/kernel", "dense_1/bias"]]
     assert call(started(net, parameters_io=True), "get_parameters").keys() == {*names[0], *names[1]}
+
+
+def test_a_bias_is_one_variable_in_all_steps_of_one_recurrent_layer():
+    """As a converter leaves two new LSTMs: the bias is the product's own in the first step, then an ADD."""
+    net = Net()
+    y, bias = net.start([1, 3]), net.constant(np.float32([0, 1, 0]))
+    for name in ("lstm", "lstm_1"):
+        kernel, product = net.floats(3, 3, name=f"net/{name}/cell/MatMul"), schema.FullyConnectedOptionsT()
+        y = net.op("FULLY_CONNECTED", [y, kernel, bias], [net.tensor([1, 3])], product)
+        y = net.op("TANH", [y], [net.tensor([1, 3])])
+        total = net.tensor([1, 3], name=f"net/{name}/cell_1/BiasAdd")
+        y = net.op("ADD", [y, bias], [total], schema.AddOptionsT())
+    names = call(started(net, layers="biases", parameters_io=True), "get_parameters").keys()
+    assert names == {"lstm/cell/bias", "lstm_1/cell/bias"}
+
+
+def test_a_separable_convolution_has_no_bias_between_its_halves():
+    net = Net()
+    x, kernel = net.start([1, 3, 3, 2]), net.floats(1, 3, 3, 2, name="net/sep/separable_conv2d/depthwise1")
+    operands = [x, kernel, net.constant(np.zeros(2, np.float32))]
+    options = schema.DepthwiseConv2DOptionsT(schema.Padding.VALID, 1, 1, 1)
+    net.op("DEPTHWISE_CONV_2D", operands, [net.tensor([1, 1, 1, 2])], options)
+    assert len(call(started(net, parameters_io=True), "get_parameters")) == 1
+
+
+def test_evaluate_changes_no_mode_number_on_micro(tmp_path, capsys):
+    (source := tmp_path / "model.tflite").write_bytes(two_layers().bytes())
+    flags = "--loss mse --optimizer sgd --layers last:1 --target micro --batch-size 1 --evaluate"
+    assert main(["trainable", str(source), "-o", str(tmp_path / "train.tflite"), *flags.split()]) == 0
+    modes = re.findall(r"mode \d runs (\w+)", capsys.readouterr().err)
+    assert modes == ["infer", "train", "get_weights", "set_weights", "evaluate"]
 
 
 def test_int8_layers_stay_ahead_of_the_trained_ones_on_both_runtimes(tmp_path):
