@@ -13,6 +13,7 @@ from typing import TypeAlias
 from numpy.typing import ArrayLike
 from xdsl.dialects.builtin import ModuleOp
 
+from gradlower.api.budgets import bytes_in
 from gradlower.api.outputs import check_output, compiled_files, compiled_outputs, written_afterwards
 from gradlower.backends import DEFAULT_TARGET, target_named
 from gradlower.dialects.dtypes import Array
@@ -87,6 +88,7 @@ def compile(
     sample_weights: bool = False,
     batch_size: int | Mapping[str, int] | Mapping[str | None, int] | None = None,
     example: object = None,
+    memory: int | str | None = None,
 ) -> bytes:
     """A .tflite file of builtin ops, which is also written to `output`; or its IR, if that ends in .mlir."""
     backend = target_named(target)
@@ -98,6 +100,7 @@ def compile(
         parameters_io=parameters_io,
         setters=_names(setters),
         java=java,
+        memory=bytes_in(memory),
     )
     origin = program.origin if isinstance(program, Derived) else program
     for path, written in compiled_outputs(output, backend).items() if output is not None else ():

@@ -13,6 +13,7 @@ from pathlib import Path
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from gradlower.api.budgets import bytes_in
 from gradlower.backends import DEFAULT_TARGET, target_named, target_names
 from gradlower.dialects.locations import location_of
 from gradlower.frontends.mlir.text import print_mlir
@@ -48,6 +49,12 @@ def add_pass_flags(parser: ArgumentParser) -> None:
         default=DEFAULT_TARGET,
         metavar="TARGET",
         help=f"{', '.join(target_names())}, or a folder with a target.toml (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--memory",
+        metavar="SIZE",
+        help="compute tensors again to fit into so many bytes, such as 256k or 2M: "
+        "the arena on micro, state and scratch in c, planned tensors on litert",
     )
     parser.add_argument(
         "--print-ir-after-all", action="store_true", help="print the IR after each pass, to stderr"
@@ -95,6 +102,7 @@ def pass_options(arguments: Namespace) -> Iterator[Options]:
         target,
         on_fire if arguments.trace or arguments.stats else None,
         after_pass,
+        memory=bytes_in(arguments.memory),
     )
     if arguments.stats:
         for name, count in [*firings.most_common(), ("firings in all", firings.total())]:

@@ -31,6 +31,7 @@ from gradlower.frontends.loading import Derived, Loaded, load_requested
 from gradlower.frontends.request import Request
 from gradlower.passes.batch_size import BatchSizes
 from gradlower.passes.compilation import Compilation
+from gradlower.passes.recomputation import report
 from gradlower.rules.library import Rules
 
 _ADDED_SIGNATURES = ("weights_io", "parameters_io", "setters", "java")  # Both flags and options.
@@ -170,6 +171,8 @@ def execute(arguments: Namespace, derived: Derived | None = None) -> None:
             verdict = verified(compiled, backend, loaded, arguments.signature)
         progress.step = "writing"
         advice = list(backend.summary(compiled))
+        if compiled.memory:
+            advice += report.summary(compiled.memory, {})
         files = compiled_files(compiled, backend, output)
         content = files.pop(output)
         if arguments.header and backend.header:

@@ -17,6 +17,7 @@ from gradlower.analysis.facts import Facts
 from gradlower.dialects.functions import functions_of, is_public, reachable
 from gradlower.dialects.sizes import IllTyped, Unknown, numbering_sizes
 from gradlower.errors import LoweringError
+from gradlower.passes.memory_model import Plan
 from gradlower.passes.target import Target
 from gradlower.rules.builder import Settings
 from gradlower.rules.library import Rules
@@ -34,6 +35,7 @@ class Options:
     parameters_io: bool = False
     setters: Sequence[str] = ()  # The variables that get a signature of their own to assign them.
     java: bool = False
+    memory: int | None = None  # A budget in bytes, by the target's memory model.
 
     @property
     def own_rules(self) -> Rules:
@@ -63,6 +65,7 @@ class Compilation:
         self.constants: set[str] = set()  # The names of the variables that became constants.
         self.dropped: list[str] = []  # The keys of the signatures that used files.
         self.notices: dict[str, None] = {}  # What the target has to say about the rules that fired.
+        self.memory: Plan | None = None  # How the program fits its budget, if it has one.
         # Which variables are parameters depends on all the signatures, also on those that are left out.
         is_part = options.parameters_io and any(is_public(x) and x not in entries for x in self.functions)
         self.whole_source = module.clone() if is_part else None

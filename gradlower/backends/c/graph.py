@@ -149,6 +149,7 @@ class Node:
 @dataclass(eq=False, repr=False)
 class Graph:
     nodes: list[Node] = field(default_factory=list)
+    name: str = ""  # Of its function.
 
     def add(self, node: Node) -> Node:
         for target in node.targets:
@@ -179,6 +180,10 @@ class Kernel:
     def main(self) -> Node:
         """The node that decides the loops."""
         return next((x for x in self.nodes if x.kind in (Kind.CONTRACT, Kind.REDUCE)), self.nodes[0])
+
+    @property
+    def origin(self) -> str:
+        return next(filter(None, (node.origin for node in (self.main, *self.nodes))), "")
 
 
 def copy_of(ref: Ref, origin: str) -> Node:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from bisect import insort
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from gradlower.analysis.liveness import Orders, Routine, Task
+from gradlower.analysis.placement import Placement, placed
 from gradlower.backends.c.fusion import fused
-from gradlower.backends.c.graph import Buffer, Graph, Kernel, Kind, Storage
+from gradlower.backends.c.graph import Buffer, Graph, Kernel, Kind, Node, Storage
 from gradlower.backends.c.in_place import order_in_place
 from gradlower.passes.scheduling import Step, low_peak_order
 
@@ -15,35 +17,61 @@ ALIGNMENT = 64
 
 
 @dataclass(eq=False)
-class Plan:
+class Schedule(Routine):
+    """A graph, with a task for each kernel. Its tensors are buffers, of no size if they lie elsewhere."""
+
     kernels: list[Kernel]
-    inner: dict[Graph, Plan]  # Of its loops and branches, which start at the offset of their kernel.
-    offsets: dict[Buffer | Kernel, int] = field(default_factory=dict)
-    bytes: int = 0
 
 
-def planned(graph: Graph) -> Plan:
+def schedule_of(graph: Graph) -> Schedule:
     kernels = fused(order_in_place(graph))
-    inner = {x: planned(x) for node in graph.nodes for x in node.graphs}
     touched = {kernel: dict.fromkeys(_temporaries(kernel, graph)) for kernel in kernels}
-    plan = Plan([x for x in _scheduled(kernels, touched) if x.nodes[0].kind is not Kind.BARRIER], inner)
-    lifetimes: dict[Buffer | Kernel, range] = {}
-    sizes: dict[Buffer | Kernel, int] = {}
-    for time, kernel in enumerate(plan.kernels):
-        for buffer in touched[kernel]:
-            lifetimes[buffer] = range(lifetimes.get(buffer, range(time, time)).start, time + 1)
-            sizes[buffer] = buffer.bytes
-        if graphs := kernel.nodes[0].graphs:
-            lifetimes[kernel], sizes[kernel] = range(time, time + 1), max(inner[x].bytes for x in graphs)
-    _place(plan, lifetimes, sizes)
-    return plan
+    kernels = [x for x in _scheduled(kernels, touched) if x.nodes[0].kind is not Kind.BARRIER]
+    tasks = [_task(kernel) for kernel in kernels]
+    buffers = (x for task in tasks for x in (*task.reads, *task.makes) if isinstance(x, Buffer))
+    return Schedule(graph.name, tasks, {x: x.bytes * _is_temporary(x, graph) for x in buffers}, kernels)
+
+
+def scratch_of(schedule: Routine, orders: Orders) -> Placement:
+    return placed(schedule, orders, lambda size: ALIGNMENT if size >= ALIGNMENT else 16)
+
+
+def _task(kernel: Kernel) -> Task:
+    nodes = kernel.nodes
+    bases = {x: x.home for x in kernel.stored if x.home and not _is_unfilled(x.home)}
+    return Task(
+        list(dict.fromkeys((*_operands(kernel), *bases.values()))),
+        kernel.stored,
+        sum(map(_flops, nodes)),
+        lambda: kernel.origin,
+        -1 if nodes[0].graphs else math.inf,
+        bases,
+        [schedule_of(x) for x in nodes[0].graphs],
+        any(node.can_fail for node in nodes),
+    )
+
+
+def _is_unfilled(buffer: Buffer) -> bool:
+    return buffer.storage is Storage.SCRATCH and not buffer.producer and not buffer.home
+
+
+def _flops(node: Node) -> int:
+    if node.kind is Kind.CONTRACT:
+        return 2 * node.count * math.prod(axis.size for axis in node.summed)
+    return node.count if node.function not in ("", "copy", "set") else 0
+
+
+def _operands(kernel: Kernel) -> Iterator[Buffer]:
+    own = {target.buffer for node in kernel.nodes for target in node.targets}
+    return (ref.buffer for node in kernel.nodes for ref in node.reads if ref.buffer not in own)
+
+
+def _is_temporary(buffer: Buffer, graph: Graph) -> bool:
+    return buffer.root.storage is Storage.SCRATCH and buffer.root.owner is graph
 
 
 def _temporaries(kernel: Kernel, graph: Graph) -> Iterator[Buffer]:
-    own = {target.buffer for node in kernel.nodes for target in node.targets}
-    read = (ref.buffer for node in kernel.nodes for ref in node.reads if ref.buffer not in own)
-    roots = (buffer.root for buffer in (*read, *kernel.stored))
-    return (root for root in roots if root.storage is Storage.SCRATCH and root.owner is graph)
+    return (x.root for x in (*_operands(kernel), *kernel.stored) if _is_temporary(x, graph))
 
 
 def _scheduled(kernels: list[Kernel], touched: dict[Kernel, dict[Buffer, None]]) -> list[Kernel]:
@@ -55,18 +83,3 @@ def _scheduled(kernels: list[Kernel], touched: dict[Kernel, dict[Buffer, None]])
             Step([index[x] for x in kernel.needs], made, {x: x.bytes for x in touched[kernel]}, False)
         )
     return [kernels[at] for at in low_peak_order(steps)]
-
-
-def _place(plan: Plan, lifetimes: dict[Buffer | Kernel, range], sizes: dict[Buffer | Kernel, int]) -> None:
-    """The largest first, each in the lowest gap that is free for as long as it lives."""
-    placed: list[tuple[int, int, int, int]] = []
-    for item in sorted(sizes, key=lambda x: -sizes[x]):
-        life, size, offset = lifetimes[item], sizes[item], 0
-        alignment = ALIGNMENT if size >= ALIGNMENT or isinstance(item, Kernel) else 16
-        for low, high, start, stop in placed:
-            if low >= offset + size:
-                break
-            if start < life.stop and life.start < stop:
-                offset = max(offset, -(-high // alignment) * alignment)
-        insort(placed, (offset, offset + size, life.start, life.stop))
-        plan.offsets[item], plan.bytes = offset, max(plan.bytes, offset + size)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 
 from gradlower.analysis.facts import Facts
 from gradlower.backends.backend import Backend, Runner
@@ -21,6 +21,8 @@ from gradlower.errors import LoweringError
 from gradlower.interpreter import Interpreter
 from gradlower.passes.compilation import Compilation, Options, Pass
 from gradlower.passes.legality import check_legality
+from gradlower.passes.memory_model import MemoryModel
+from gradlower.passes.recomputation import OverBudget
 from gradlower.passes.state.weights_io import GET, SET
 from gradlower.rules.library import Rules, builtin_rules
 
@@ -88,13 +90,19 @@ class C(Backend):
         return None
 
     def compile(self, module: ModuleOp, signature: str | None, options: Options) -> Compilation:
-        """A loop stays a loop, unless its sizes are static only once it is unrolled."""
+        """A loop stays a loop, unless only unrolling makes its sizes static, or makes it fit the budget."""
         if not self.keeps_loops or not any("while" in op.name.lower() for op in module.walk()):
             return super().compile(module, signature, options)
-        with suppress(LoweringError):
+        try:
             return super().compile(module.clone(), signature, options)
+        except LoweringError as error:
+            as_loop = error
         unrolling = C(keeps_loops=False)
-        return unrolling.compile(module, signature, replace(options, target=unrolling))
+        try:
+            return unrolling.compile(module, signature, replace(options, target=unrolling))
+        except LoweringError as error:
+            over_budget = [x for x in (as_loop, error) if isinstance(x, OverBudget)]
+            raise min(over_budget, key=lambda x: x.least, default=error) from None
 
     @property
     def pipeline(self) -> list[Pass]:
@@ -107,13 +115,15 @@ class C(Backend):
     def _write(self, compilation: Compilation, stem: str) -> CFiles:
         from gradlower.backends.c.writer import write_c  # `gradlower opt` imports every target.
 
-        # The state is plain data, so the two signatures of --weights-io need no code.
-        added = (GET, SET) if compilation.options.weights_io else ()
-        with_code = [entry for entry in compilation.entries if signature_key(entry) not in added]
-        written = self._written[compilation] = write_c(
-            compilation.module, compilation.entries, with_code, stem
-        )
+        plan = compilation.memory
+        written = self._written[compilation] = write_c(*_program(compilation), stem, plan and plan.limit)
+        assert not plan or plan.usage.total == written.state_bytes + written.scratch_bytes
         return written
+
+    def memory_model(self, compilation: Compilation) -> MemoryModel:
+        from gradlower.backends.c.writer import memory_of_c
+
+        return memory_of_c(*_program(compilation))
 
     def runners(self, compilation: Compilation) -> Mapping[str, Runner]:
         from gradlower.backends.c.loader import ByPosition, CModel
@@ -131,6 +141,13 @@ class C(Backend):
             f"state: {written.state_bytes} bytes, scratch: {written.scratch_bytes} bytes, "
             f"constants: {written.constant_bytes} bytes"
         )
+
+
+def _program(compilation: Compilation) -> tuple[ModuleOp, list[FuncOp], list[FuncOp]]:
+    """The module, its entries, and those with code. The state is plain data, so --weights-io needs none."""
+    added = (GET, SET) if compilation.options.weights_io else ()
+    with_code = [entry for entry in compilation.entries if signature_key(entry) not in added]
+    return compilation.module, compilation.entries, with_code
 
 
 TARGET = C()

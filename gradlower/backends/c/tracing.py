@@ -68,6 +68,7 @@ class Tracer:
         self._origin = ""
 
     def run(self, function: FuncOp, arguments: Sequence[Ref]) -> list[Ref]:
+        self.graph.name = function.sym_name.data
         self._refs.update(zip(function.args, arguments, strict=True))
         for op in function.body.ops:
             if isinstance(op, TableOp) and op.name not in ("tf.VarHandleOp", "tf._CallOnce"):

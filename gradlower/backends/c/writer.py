@@ -7,21 +7,26 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from gradlower.analysis.liveness import Orders
+from gradlower.analysis.placement import CALLED, Placement
 from gradlower.backends.c.formulas import c_type, literals
 from gradlower.backends.c.graph import Buffer, Kernel, Kind, Node, Ref, Storage
 from gradlower.backends.c.interface import Call, Interface, Slot
 from gradlower.backends.c.kernels import KernelText
 from gradlower.backends.c.loops import block
+from gradlower.backends.c.memory import StateAndScratch
 from gradlower.backends.c.names import quoted
-from gradlower.backends.c.scratch import Plan, planned
+from gradlower.backends.c.scratch import Schedule, schedule_of, scratch_of
 from gradlower.backends.c.tracing import Tracer, assigned_by
 from gradlower.dialects.dtypes import DType
 from gradlower.dialects.functions import reachable
+from gradlower.passes.memory_model import MemoryModel
+from gradlower.passes.recomputation.eviction import orders_within
 from gradlower.passes.state.initializers import initializers_of
 
 _WORD = re.compile(r"\w+")
@@ -53,11 +58,24 @@ def _prelude_for(code: str) -> list[str]:
     return needed
 
 
-def write_c(module: ModuleOp, entries: Sequence[FuncOp], with_code: Sequence[FuncOp], stem: str) -> CFiles:
-    """The state has the variables of all the `entries`, and those `with_code` become functions."""
+def memory_of_c(module: ModuleOp, entries: Sequence[FuncOp], with_code: Sequence[FuncOp]) -> MemoryModel:
+    """Of what `write_c` would write."""
+    interface = Interface.of("model", with_code, reachable(module, entries), ())
+    writer, calls = _Writer(module, interface, None), zip(with_code, interface.calls, strict=True)
+    schedules = {call.key: writer.schedule(entry, call.inputs, call.outputs) for entry, call in calls}
+    return StateAndScratch(schedules, interface.state_bytes)
+
+
+def write_c(
+    module: ModuleOp, entries: Sequence[FuncOp], with_code: Sequence[FuncOp], stem: str, limit: int | None
+) -> CFiles:
+    """The state has the variables of all the `entries`, and those `with_code` become functions.
+
+    Kernels run again as needed to keep the live buffers within `limit`.
+    """
     taken = [name for names, _ in _prelude() for name in names]
     interface = Interface.of(stem, with_code, reachable(module, entries), taken)
-    writer = _Writer(module, interface)
+    writer = _Writer(module, interface, limit)
     functions = [writer.initializer(initializers_of(module, entries))]
     functions += (
         writer.function(entry, call) for entry, call in zip(with_code, interface.calls, strict=True)
@@ -85,26 +103,24 @@ def write_c(module: ModuleOp, entries: Sequence[FuncOp], with_code: Sequence[Fun
 class _Writer:
     """The names that it makes have no underscore, so no public name can equal one."""
 
-    def __init__(self, module: ModuleOp, interface: Interface) -> None:
-        self._module, self._interface = module, interface
+    def __init__(self, module: ModuleOp, interface: Interface, limit: int | None) -> None:
+        self._module, self._interface, self._limit = module, interface, limit
         self.definitions: list[str] = []
         self.arrays: list[str] = []
         self.scratch_bytes = self.constant_bytes = 0
         self._kernels: dict[tuple[str, ...], str] = {}
         self._constants: dict[tuple[DType, bytes], str] = {}
-        self._offsets: dict[Buffer | Kernel, int] = {}
+        self._offsets: dict[Buffer, int] = {}  # Of the newest copy of each root.
 
     def initializer(self, initializers: Sequence[FuncOp]) -> str:
         """It has no scratch, so every initial value must be a constant."""
         name = self._interface.prefix
-        calls = (line for function in initializers for line in self._calls(self._plan(function, [], []), 0))
+        calls = (line for function in initializers for line in self._body(function, [], []))
         body = ["memset(state, 0, sizeof *state);", *(x for x in calls if not x.startswith("memset"))]
         return "\n".join(block(f"void {name}_init({name}_state *state)", body))
 
     def function(self, entry: FuncOp, call: Call) -> str:
-        plan = self._plan(entry, call.inputs, call.outputs)
-        self.scratch_bytes = max(self.scratch_bytes, plan.bytes)
-        calls = self._calls(plan, 0)
+        calls = self._body(entry, call.inputs, call.outputs)
         words = set(_WORD.findall(re.sub(r"/\*.*\*/", "", "\n".join(calls))))
         parameters = ["state", "arena", *(f"the_{slot.name}" for slot in (*call.inputs, *call.outputs))]
         threads = "PARALLEL " * ("PARALLEL" in words)
@@ -121,7 +137,14 @@ class _Writer:
         ]
         return "\n".join(block(self._interface.prototype(call, "the_"), body))
 
-    def _plan(self, function: FuncOp, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Plan:
+    def _body(self, function: FuncOp, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> list[str]:
+        schedule = self.schedule(function, inputs, outputs)
+        orders = (self._limit is not None and orders_within([schedule], self._limit, 0)) or {}
+        scratch = scratch_of(schedule, orders)
+        self.scratch_bytes = max(self.scratch_bytes, scratch.bytes)
+        return list(self._calls(schedule, orders, scratch, 0))
+
+    def schedule(self, function: FuncOp, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Schedule:
         state = {x.key: _buffer(x, Storage.STATE, f"state->{x.name}") for x in self._interface.state}
         assigned = assigned_by(self._module, function.body.ops)
         arguments, results = (
@@ -135,17 +158,24 @@ class _Writer:
             results,
             {x: state[x] for x in assigned},
         )
-        return planned(tracer.graph)
+        return schedule_of(tracer.graph)
 
-    def _calls(self, plan: Plan, base: int) -> list[str]:
-        self._offsets |= {item: base + offset for item, offset in plan.offsets.items()}
-        return [line for kernel in plan.kernels for line in self._statement(kernel, plan)]
+    def _calls(self, schedule: Any, orders: Orders, scratch: Placement, base: int) -> Iterator[str]:
+        for at, offsets in zip(
+            orders.get(schedule, range(len(schedule.tasks))), scratch.offsets, strict=True
+        ):
+            self._offsets |= {x.root: base + offset for x, offset in offsets.items() if schedule.sizes.get(x)}
+            inner = [
+                list(self._calls(x, orders, scratch.inner[x], base + offsets[CALLED]))
+                for x in schedule.tasks[at].calls
+            ]
+            yield from self._statement(schedule.kernels[at], inner)
 
-    def _statement(self, kernel: Kernel, plan: Plan) -> Iterator[str]:
+    def _statement(self, kernel: Kernel, inner: Sequence[list[str]]) -> Iterator[str]:
+        """`inner` has the lines of a loop's or a branch's graphs."""
         main = kernel.main
-        if origin := next(filter(None, (node.origin for node in (main, *kernel.nodes))), ""):
-            yield f"/* {quoted(origin)[1:-1]} */"
-        inner = [self._calls(plan.inner[graph], self._offsets[kernel]) for graph in main.graphs]
+        if kernel.origin:
+            yield f"/* {quoted(kernel.origin)[1:-1]} */"
         if main.kind is Kind.WHILE:
             yield from block(
                 "for (;;)", [*inner[0], f"if (!{self._element(main.targets[-1])}) break;", *inner[1]]
@@ -190,7 +220,7 @@ class _Writer:
     def _address(self, ref: Ref) -> str:
         root, type = ref.buffer.root, c_type(ref.buffer.dtype)
         if root.storage is Storage.SCRATCH:
-            address = f"({type} *)(arena + {self._offsets[root]})"
+            address = f"({type} *)(arena + {root.count and self._offsets[root]})"
         elif root.storage is Storage.CONSTANT:
             address = self._constant(root)
         else:

@@ -9,12 +9,15 @@ import numpy as np
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
+from gradlower.analysis.liveness import Lifetime
 from gradlower.analysis.memory import bytes_of
+from gradlower.analysis.placement import first_fit
 from gradlower.analysis.variables import variable_accessed
 from gradlower.dialects.functions import callees
 from gradlower.dialects.operation import TableOp, in_family
 from gradlower.dialects.tensor import Tensor
 from gradlower.dialects.verbatim import is_verbatim
+from gradlower.passes.memory_model import Usage
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Costs:
         return size
 
 
-def arena_bytes(functions: list[FuncOp], costs: Costs) -> int:
+def arena_usage(functions: list[FuncOp], costs: Costs) -> Usage:
     """`functions` are the subgraphs, in the file's order."""
     main = functions[0]
     tensors = [x for f in functions for x in (*f.args, *(x for op in f.body.ops for x in op.results))]
@@ -70,7 +73,7 @@ def arena_bytes(functions: list[FuncOp], costs: Costs) -> int:
     running = _packed_size(planned) + sum(
         costs.port + costs.quantised_port * (not x.dtype.is_numeric) for x in ports
     )
-    return costs.aligned(kept + max(costs.planner + planning, running))
+    return Usage(costs.aligned(kept + max(costs.planner + planning, running)), kept)
 
 
 def operators_of(function: FuncOp) -> list[TableOp]:
@@ -112,13 +115,7 @@ class _Lifetimes:
 
 
 def _packed_size(buffers: list[tuple[int, int, int]]) -> int:
-    """Places each (size, first step, last step) in the lowest gap that it fits, the largest first."""
-    by_size = sorted(buffers, key=lambda buffer: buffer[0])[::-1]
-    sizes, firsts, lasts = np.array(by_size, np.int64).reshape(-1, 3).T
-    offsets = np.zeros_like(sizes)
-    for index, (size, first, last) in enumerate(by_size):
-        (rivals,) = np.nonzero((firsts[:index] <= last) & (lasts[:index] >= first))
-        rivals = rivals[np.argsort(offsets[rivals])]
-        free_from = np.maximum.accumulate(np.append(0, offsets[rivals] + sizes[rivals]))
-        offsets[index] = free_from[np.append(offsets[rivals] - free_from[:-1] >= size, True).argmax()]
-    return int((offsets + sizes).max(initial=0))
+    """Of each (size, first step, last step). Micro places the largest first, and of equal ones the last."""
+    lives = [Lifetime(*x, None) for x in sorted(buffers, key=lambda buffer: buffer[0])[::-1]]
+    ends = (offset + x.bytes for x, offset in zip(lives, first_fit(lives, lambda _: 1), strict=True))
+    return max(ends, default=0)

@@ -1,5 +1,6 @@
 """The target `litert`: what LiteRT runs both with and without XNNPACK."""
 
+from gradlower.backends.tflite.memory import PlannedTensors
 from gradlower.backends.tflite.passes import legalizing
 from gradlower.backends.tflite.passes.aliasing import protect_shared_buffers
 from gradlower.backends.tflite.passes.early_checks import pin_label_reshapes, run_checks_first
@@ -9,7 +10,8 @@ from gradlower.backends.tflite.passes.shape_guards import guard_input_shapes
 from gradlower.backends.tflite.passes.storage import store_statically
 from gradlower.backends.tflite.passes.traps import avoid_litert_traps
 from gradlower.backends.tflite.targets import INFER_QUANTISED_SHAPES, TfliteTarget
-from gradlower.passes.compilation import Pass
+from gradlower.passes.compilation import Compilation, Pass
+from gradlower.passes.memory_model import MemoryModel
 from gradlower.passes.scheduling import order_for_memory
 
 PASSES_AFTER = {
@@ -37,6 +39,9 @@ class LiteRt(TfliteTarget):
     name = "litert"
     passes_after = PASSES_AFTER
     runs_unlisted_ops = True  # A builtin that comes from a source file ran there.
+
+    def memory_model(self, compilation: Compilation) -> MemoryModel:
+        return PlannedTensors(compilation)
 
 
 TARGET = LiteRt()

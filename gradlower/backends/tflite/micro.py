@@ -7,9 +7,10 @@ from importlib.util import find_spec
 from typing import Any
 
 from gradlower.backends.backend import Runner
-from gradlower.backends.tflite.arena import Costs, arena_bytes
+from gradlower.backends.tflite.arena import Costs, arena_usage
 from gradlower.backends.tflite.c_header import c_header
 from gradlower.backends.tflite.limits import by_name
+from gradlower.backends.tflite.memory import Arena
 from gradlower.backends.tflite.modes import modes_of
 from gradlower.backends.tflite.passes import legalizing
 from gradlower.backends.tflite.passes.copies import copy_outputs
@@ -23,6 +24,7 @@ from gradlower.backends.tflite.targets import INFER_QUANTISED_SHAPES, TfliteTarg
 from gradlower.dialects.functions import reachable
 from gradlower.passes.compilation import Compilation, Pass
 from gradlower.passes.legality import check_legality
+from gradlower.passes.memory_model import MemoryModel
 from gradlower.passes.scheduling import order_for_memory
 from gradlower.rules.library import Rules
 
@@ -89,11 +91,18 @@ class Micro(TfliteTarget):
             stem, bytes(content), functions, modes_of(functions[0]), self._arena_bytes(compilation)
         )
 
+    def memory_model(self, compilation: Compilation) -> MemoryModel:
+        return Arena(compilation, self._costs)
+
     def _arena_bytes(self, compilation: Compilation) -> int:
-        costs = {
-            key: by_name(x) if isinstance(x, dict) else x for key, x in self.description["arena"].items()
-        }
-        return arena_bytes(reachable(compilation.module, compilation.entries), Costs(**costs))  # type: ignore[arg-type]
+        if compilation.memory:
+            return compilation.memory.usage.total
+        return arena_usage(reachable(compilation.module, compilation.entries), self._costs).total
+
+    @property
+    def _costs(self) -> Costs:
+        table = self.description["arena"]
+        return Costs(**{key: by_name(x) if isinstance(x, dict) else x for key, x in table.items()})  # type: ignore[arg-type]
 
 
 TARGET = Micro()

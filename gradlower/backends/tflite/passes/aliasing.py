@@ -31,10 +31,10 @@ _OVERWRITERS = {
 def protect_shared_buffers(compilation: Compilation) -> None:
     """Copies each tensor that LiteRT's planner would overwrite while it is still needed."""
     for function in compilation.functions:
-        _protect(function)
+        protect_function(function)
 
 
-def _protect(function: FuncOp) -> None:
+def protect_function(function: FuncOp) -> None:
     borrowers: set[SSAValue] = set()  # They may live in another tensor's buffer.
     exposed: set[SSAValue] = set()  # Views of a borrower that has other users.
     for op in list(function.body.ops):
