@@ -14,7 +14,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.analysis.variables import may_assign, variable_accessed
-from gradlower.backends.tflite.passes.shape_guards import RawBuilder
+from gradlower.backends.tflite.passes.raw_builder import RawBuilder
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import RESOURCE
 from gradlower.dialects.functions import callees, functions_of, inputs_of_any_shape, reachable
