@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ArrayAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, OpResult, SSAValue
 
@@ -19,7 +18,7 @@ from gradlower.autodiff.draft import Draft, without_value
 from gradlower.autodiff.sweep import Backward, Sweep, Terms
 from gradlower.autodiff.trips import trips_ahead
 from gradlower.dialects.dtypes import BOOL, VARIANT
-from gradlower.dialects.functions import callees, returned
+from gradlower.dialects.functions import callee_attributes, callees, returned
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import Size
@@ -48,7 +47,7 @@ def through_branches(sweep: Sweep, op: TableOp, upstream: Sequence[SSAValue | No
         )
         names.append(draft.finish(_call(draft, backward, incoming, [available[x] for x in backward.needs])))
     inputs = [arguments[index] for index in varying]
-    attributes = {**_branch_attributes(op, names), "is_stateless": True}
+    attributes = {**callee_attributes(op.row, names), "is_stateless": True}
     gradients = sweep.draft.emit(op.name, [selector, *operands], _types(inputs), **attributes)
     reached = {index for backward in backwards for index in backward.reached}
     terms = _terms(sweep, inputs, gradients)
@@ -67,7 +66,7 @@ def _kept_from_branches(
         copies = draft.copy(branch, draft.arguments_like(branch.args))
         extra = [copies.get(value) or _placeholder(draft, op, value) for value in kept]
         names.append(draft.finish([*(copies[value] for value in returned(branch)), *extra]))
-    return _extended(sweep, op, [], _types(kept), _branch_attributes(op, names))
+    return _extended(sweep, op, [], _types(kept), callee_attributes(op.row, names))
 
 
 def _placeholder(draft: Draft, op: TableOp, value: SSAValue) -> SSAValue:
@@ -79,12 +78,6 @@ def _placeholder(draft: Draft, op: TableOp, value: SSAValue) -> SSAValue:
     zeros = builder.op("tf.Fill", shape, builder.value(0, tensor.dtype))
     draft.append(builder, [zeros])
     return zeros
-
-
-def _branch_attributes(op: TableOp, names: Sequence[str]) -> dict[str, Any]:
-    if "branches" in op.attrs:
-        return {"branches": ArrayAttr(map(SymbolRefAttr, names))}
-    return dict(zip(("then_branch", "else_branch"), names, strict=True))
 
 
 def through_loop(sweep: Sweep, op: TableOp, upstream: Sequence[SSAValue | None]) -> Terms:

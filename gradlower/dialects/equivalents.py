@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from xdsl.dialects.builtin import ArrayAttr, DenseIntOrFPElementsAttr, ModuleOp, SymbolRefAttr, TensorType
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, TensorType
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from gradlower.dialects import row_named
 from gradlower.dialects.attributes import decode_dense
 from gradlower.dialects.dtypes import BOOL, I32
-from gradlower.dialects.functions import functions_of
+from gradlower.dialects.functions import callee_attributes, functions_of
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp, create_op, discardable_attributes, op_name
 from gradlower.dialects.sizes import IllTyped
@@ -106,20 +106,18 @@ def _functional(op: Operation, module: ModuleOp) -> TableOp:
     captured = list(dict.fromkeys(x for x in used if not op.is_ancestor(x.owner)))
     row, types = row_named(op_name(op).removesuffix("Region")), list(op.result_types)
     blocks = [region.block for region in op.regions]
-    attributes: dict[str, object]
+    attributes = {}
     if row.name == "tf.While":
         condition, body = blocks
-        attributes = {
-            "cond": _outlined(op, "cond", condition, captured, _yielded(condition)[:1], module),
-            "body": _outlined(op, "body", body, captured, [*_yielded(body), *captured], module),
-            "shape_invariant": "shape_invariant" in op.properties | op.attributes,
-        }
+        names = [
+            _outlined(op, "cond", condition, captured, _yielded(condition)[:1], module),
+            _outlined(op, "body", body, captured, [*_yielded(body), *captured], module),
+        ]
+        attributes["shape_invariant"] = "shape_invariant" in op.properties | op.attributes
         types += (x.type for x in captured)
     else:
         names = [_outlined(op, "branch", block, captured, _yielded(block), module) for block in blocks]
-        attributes = {"branches": ArrayAttr(map(SymbolRefAttr, names))}
-        if row.name == "tf.If":
-            attributes = {"then_branch": names[0], "else_branch": names[1]}
+    attributes |= callee_attributes(row, names)
     return create_op(row, [*op.operands, *captured], row.complete(attributes), types, op.location)
 
 

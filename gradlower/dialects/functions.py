@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, UnitAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
+)
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from gradlower.dialects.locations import at_op
 from gradlower.dialects.operation import TableOp
+from gradlower.dialects.table import Row
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, LoweringError, suggest
 
@@ -33,9 +42,20 @@ def callees(op: Operation) -> Sequence[str]:
     """The functions that `op` runs."""
     if not isinstance(op, TableOp):
         return [op.properties["callee"].root_reference.data] if op.name == "func.call" else ()  # type: ignore[attr-defined]
-    if "branches" in op.row.attributes:
+    if _is_case(op.row):
         return [branch.root_reference.data for branch in op.attrs["branches"]]
     return [op.attrs[name] for name in op.row.function_attributes]
+
+
+def callee_attributes(row: Row, names: Sequence[str]) -> dict[str, Any]:
+    """The attributes that give an op these `callees`."""
+    if _is_case(row):
+        return {"branches": ArrayAttr(map(SymbolRefAttr, names))}
+    return dict(zip(row.function_attributes, names, strict=True))
+
+
+def _is_case(row: Row) -> bool:
+    return "control" in row.families and "branches" in row.attributes
 
 
 def reachable(module: ModuleOp, entries: Sequence[FuncOp]) -> list[FuncOp]:
