@@ -12,4 +12,5 @@ def named_passes() -> dict[str, Pass]:
     targets = map(target_named, target_names())
     of_targets = (x for target in targets for x in (*target.other_passes, *target.pipeline))
     general = Pass("lower-gradients", rewriting.lower_gradients), Pass("simplify", rewriting.simplify)
-    return {x.name: x for x in (*general, *PIPELINE, *of_targets)}
+    of_folders = Pass("convert-to-listed", rewriting.convert_to_listed)
+    return {x.name: x for x in (*general, *PIPELINE, *of_targets, of_folders)}

@@ -67,6 +67,8 @@ class Description:
                     self._add_op(file, (table, names), word, entry)
 
     def _add_op(self, file: _File, path: tuple[str, str], word: str, entry: Any) -> None:
+        if word in _SETTINGS:
+            raise file.error(f"'{word}' is no op; move it above the first line in brackets", *path)
         if not isinstance(entry, dict):
             raise file.error(f"'{word}' needs a table of limits, such as {{}} or {{ rank = 4 }}", *path)
         if "." not in word and any(isinstance(x, dict) for x in entry.values()):

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.locations import at_op
-from gradlower.dialects.operation import TableOp, op_name
+from gradlower.dialects.operation import TableOp, in_family, op_name
 from gradlower.errors import Diagnostic, LoweringError, note
 from gradlower.passes.compilation import Compilation
 from gradlower.passes.rewriting import fallback_rules
@@ -32,7 +32,11 @@ def check_legality(
     with adopted(compilation.module, compilation.options.rules + compilation.target.own_rules):
         found = [x for function in compilation.functions for x in _faults(compilation, function, is_exempt)]
     faults: dict[Hashable, Diagnostic] = {}
+    illegal = {op for op, _ in found}
     for op, fault in found:
+        users = {use.operation for result in op.results for use in result.uses}
+        if in_family(op, "constant") and users and users <= illegal:  # It may well go when they do.
+            continue
         faults.setdefault(
             (fault.location, op_name(op)) if each_op else (fault.location or op, op.parent), fault
         )

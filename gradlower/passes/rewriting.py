@@ -76,6 +76,12 @@ def lower_until_legal(compilation: Compilation) -> None:
     rewrite_all(compilation, stage)
 
 
+def convert_to_listed(compilation: Compilation) -> None:
+    """Applies a target's pairs to the ops that it does not list."""
+    stage, own_ops = lowering_stage(compilation), compilation.target.tuning.declarations
+    rewrite_all(compilation, replace(stage, rules=own_ops, fallback=stage.conversions, conversions=Rules()))
+
+
 def lowering_stage(compilation: Compilation) -> Stage:
     own, target = compilation.options.own_rules, compilation.target
     return Stage(

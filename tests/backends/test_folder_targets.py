@@ -120,6 +120,25 @@ def test_limits_hold_for_an_op_of_any_dialect(folder, name, type, reason):
         compiled_ops(function(f"{name} a", type=type), target)
 
 
+def test_types_are_about_what_a_variable_holds(folder):
+    handle = f"tensor<!tf_type.resource<{T}>>"
+    program = f"""func.func @f(%a: {T}) -> {T} {{
+        %v = "tf.VarHandleOp"() {{shared_name = "v"}} : () -> {handle}
+        %old = "tf.ReadVariableOp"(%v) : ({handle}) -> {T}
+        "tf.AssignVariableOp"(%v, %a) : ({handle}, {T}) -> ()
+        return %old : {T} }}"""
+    listed = "tf.VarHandleOp tf.ReadVariableOp tf.AssignVariableOp tf.Const tf._CallOnce"
+    assert "tf.ReadVariableOp" in compiled_ops(program, folder(listed, limits='{ types = "f32" }'))
+    with pytest.raises(gradlower.LoweringError, match=r"'tf.AssignVariableOp' takes f16, not f32"):
+        compiled_ops(program, folder(listed, limits='{ types = "f16" }'))
+
+
+def test_the_constants_of_an_illegal_op_get_no_error_of_their_own(folder):
+    with pytest.raises(gradlower.LoweringError) as raised:
+        compiled_ops(function("tf.SigmoidGrad a b"), folder("tf.Mul"))
+    assert [x.message for x in raised.value.diagnostics] == ["cannot lower 'tf.Sub' for dev"]
+
+
 def test_pairs_and_builtins_mix_with_other_ops(folder):
     target = folder("dev.exp tf.Mul tanh", "op dev.exp(x) = tf.Exp(x)\npair tf.Exp(x) <=> dev.exp(x)")
     program = function("tf.Exp a", "tf.Tanh 0", "tf.Mul 1 b")
@@ -163,6 +182,7 @@ def test_a_copy_of_a_built_in_target_gives_the_same_file(name, tmp_path):
         ),
         ('static_shapes = "yes"', "1:1: error: 'static_shapes' must be true or false"),
         ('\ufeff[ops]\r\n"tf.Neg tf.Mull" = {}', "2:9: error: unknown op 'tf.Mull'; did you mean 'tf.Mul'"),
+        ("[ops]\nstatic_shapes = true", "2:1: error: 'static_shapes' is no op; move it above"),
         ("[ops]\nMul = {}", "2:1: error: unknown op 'Mul'"),
         ("[ops]\ntf.Mul = {}", '2:1: error: put a key with a dot in quotes: "tf.Mul"'),
         (

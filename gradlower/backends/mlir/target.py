@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +19,7 @@ from gradlower.errors import Diagnostic, InputError
 from gradlower.interpreter import Interpreter
 from gradlower.passes.compilation import Compilation, Pass
 from gradlower.passes.legality import check_legality
-from gradlower.passes.rewriting import lowering_stage, rewrite_all
+from gradlower.passes.rewriting import convert_to_listed
 from gradlower.rules.library import Rules, builtin_rules, conversion_rules
 
 
@@ -35,7 +34,7 @@ class MlirTarget(Backend):
         self.notices, self.own_rules, self._ops = description.notices, description.rules, description.ops
         self._has_builtins = any(name.partition(".")[0] == BUILTINS for name in self._ops)
         check = Pass("check-legality", partial(check_legality, each_op=True))
-        self.passes_after = {"lower-until-legal": (Pass("convert-to-listed", _convert), check)}
+        self.passes_after = {"lower-until-legal": (Pass("convert-to-listed", convert_to_listed), check)}
 
     @property
     def tuning(self) -> Rules:
@@ -83,26 +82,15 @@ class MlirTarget(Backend):
 
 def _limits(op: Operation, entry: Mapping[str, Any]) -> Limits:
     """`types` is about the first operand that holds data, or about the results of an op that has none."""
+    if "data" in entry:
+        return Limits(**entry)
     specs = op.row.operand_specs(len(op.operands)) if isinstance(op, TableOp) else ()
-    data = next((at for at, spec in enumerate(specs) if spec.element in ("T", "U")), None)
-    is_source = not op.operands or (specs and all(x.element in ("int", "resource") for x in specs))
-    if is_source and "types" in entry and "data" not in entry:
-        return Limits(**{"results": entry["types"], **entry, "types": None})
-    return Limits(**{"data": data or 0, **entry})
-
-
-def _convert(compilation: Compilation) -> None:
-    """Applies the pairs, and the conversions to builtins, to the ops that the target does not list."""
-    stage = lowering_stage(compilation)
-    rewrite_all(
-        compilation,
-        replace(
-            stage,
-            rules=compilation.target.tuning.declarations,
-            fallback=stage.conversions,
-            conversions=Rules(),
-        ),
-    )
+    kinds = [spec.element for spec in specs] or ["any"] * len(op.operands)
+    data = [at for at, kind in enumerate(kinds) if kind in ("T", "U")]
+    if data := data or [at for at, kind in enumerate(kinds) if kind not in ("int", "resource")]:
+        return Limits(data=data[0], **entry)
+    results = None if in_family(op, "handle") else entry.get("types")
+    return Limits(**{"results": results, **entry, "types": None})
 
 
 class _Interpreted:
