@@ -22,6 +22,7 @@ from gradlower.dialects.tensor import Tensor
 from gradlower.errors import InputError, note
 from gradlower.passes.compilation import Options
 from gradlower.passes.raising import raise_ops
+from gradlower.rules.adoption import adopt
 
 TOLERANCE = 1e-5
 # An input and a result of at most this many numbers each are compared entry by entry.
@@ -78,6 +79,7 @@ def check_program(
     entry, random = entry_point(module, signature), np.random.default_rng(0)
     use_equivalents(module)
     raise_ops(module, options)
+    adopt(module, options.rules)
     backward = module.clone() if numerical.has_f32_only_ops(module) else numerical.widened(module)
     differentiate(backward, signature, wrt, options)
     forward, pull_back = (numerical.as_function(x, entry.sym_name.data, options) for x in (module, backward))

@@ -14,13 +14,14 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from gradlower.dialects.dtypes import C128, F64, INEXACT, Array, dtype_of_numpy
 from gradlower.dialects.functions import callees, functions_of
 from gradlower.dialects.operation import TableOp, effect_of, set_type
-from gradlower.dialects.table import Effect, Row, rounded
+from gradlower.dialects.sizes import IllTyped
+from gradlower.dialects.table import Effect, rounded
 from gradlower.dialects.tensor import Tensor
 from gradlower.interpreter import Interpreter
 from gradlower.passes.compilation import Options
 from gradlower.rules.builder import Settings
 from gradlower.rules.driver import Stage, rewrite
-from gradlower.rules.library import builtin_rules
+from gradlower.rules.library import Rules, builtin_rules
 
 Function: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]
 
@@ -50,20 +51,26 @@ def _widened_tensor(tensor: Tensor) -> Tensor:
     return Tensor(_WIDEST.get(tensor.dtype.kind, tensor.dtype), tensor.shape, value, holds)
 
 
-def _is_f32_only(row: Row) -> bool:
-    return any(spec.element == "f32" for spec in (*row.operands, *row.results))
+def _is_f32_only(op: TableOp) -> bool:
+    if not op.row.formula:
+        return any(spec.element == "f32" for spec in (*op.row.operands, *op.row.results))
+    try:  # A formula may name a type, as in a cast.
+        results = op.row.infer([_widened_tensor(Tensor.of_type(x.type)) for x in op.operands], op.attrs)
+    except IllTyped:
+        return True
+    return any(x.dtype is not _WIDEST.get(x.dtype.kind, x.dtype) for x in results or ())
 
 
 def has_f32_only_ops(module: ModuleOp) -> bool:
     """Whether `widened` has to lower an op, as it does ResizeBilinear."""
-    return any(isinstance(op, TableOp) and _is_f32_only(op.row) for op in module.walk())
+    return any(isinstance(op, TableOp) and _is_f32_only(op) for op in module.walk())
 
 
 def widened(module: ModuleOp) -> ModuleOp:
     """A copy of a program of `tf` ops that computes in f64 and c128 throughout."""
     wide = module.clone()
     if has_f32_only_ops(wide):
-        stage = Stage(builtin_rules("lower").where(lambda rule: _is_f32_only(rule.pattern.row)))
+        stage = Stage(Rules(), fallback=builtin_rules("lower"), is_illegal=lambda op, facts: _is_f32_only(op))
         for function in functions_of(wide).values():
             rewrite(function, stage, Settings())
     for op in wide.walk():

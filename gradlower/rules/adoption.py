@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.irdl import IRDLOperation
 from xdsl.utils.exceptions import VerifyException
 
@@ -61,7 +61,8 @@ def _adopt(op: Operation, row: Row) -> None:
     op._decoded = None
     # The formula would ignore such an attribute, which may well change what the op means.
     for name in op.attributes if row.formula else ():
-        if is_discardable(op, name) and name.isidentifier() and name[0] != "_" and name != "device":
+        is_setting = is_discardable(op, name) or _is_new_type(op, op.attributes[name])
+        if is_setting and name.isidentifier() and name[0] != "_" and name != "device":
             message = f"'{row.name}' has no attribute '{name}'{suggest(name, row.attributes)}"
             advice = note(
                 f"declare it with a default or, if it changes no result, name it '{row.dialect}.{name}'"
@@ -71,3 +72,9 @@ def _adopt(op: Operation, row: Row) -> None:
         op.verify_()
     except VerifyException as error:
         raise InputError(at_op(op, str(error), origin)) from None
+
+
+def _is_new_type(op: Operation, attribute: Attribute) -> bool:
+    """Whether an attribute is a type that does not just restate an operand's or a result's elements."""
+    elements = (getattr(x, "element_type", x) for x in (*op.operand_types, *op.result_types))
+    return isinstance(attribute, TypeAttribute) and attribute not in elements

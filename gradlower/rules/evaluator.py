@@ -21,6 +21,7 @@ from gradlower.rules import model
 from gradlower.rules.budget import Budget, times
 from gradlower.rules.builder import TENSOR_OPERATORS, VALUE_TYPES, Builder
 from gradlower.rules.calls import as_lists
+from gradlower.rules.helpers.tensors import same_shape
 from gradlower.rules.irdl import native_results
 from gradlower.rules.library import is_builtin, raising_rules
 from gradlower.rules.matcher import Bindings, Matcher
@@ -192,10 +193,13 @@ class Evaluator:
             return self._emit(TENSOR_OPERATORS[key], operands, {}, None)
         if expr.symbol[0] == "[" and isinstance(first, SSAValue):
             raise TypeError("only lists have subscripts; tf.Slice cuts a tensor")
-        # A rule may take "not known to be equal" for "unequal". An op's meaning cannot depend on that.
-        if self._is_formula and not is_builtin(expr) and _depends_on_sizes(expr.symbol, operands):
-            raise Unknown("a size is not known until run time")
+        if expr.symbol in ("==", "!=", "in", "not in") and self._needs_certainty(expr):
+            _check_decided(first, operands[1] if expr.symbol.endswith("in") else operands[1:])
         return _PLAIN_OPERATORS[key](*operands)
+
+    def _needs_certainty(self, expr: Expr) -> bool:
+        """A rule may take "not known to be equal" for "unequal". An op's meaning cannot depend on that."""
+        return self._is_formula and not is_builtin(expr)
 
     def _call(self, call: model.Call, bound: Bindings, expected: Expected) -> Any:
         arguments = self._spread(call.arguments, bound)
@@ -204,7 +208,11 @@ class Evaluator:
             attributes.update((name, self.evaluate(value, bound)) for name, value in call.keywords.items())
             return self._emit(call.callee, arguments, attributes, expected)
         if not isinstance(call.callee, Function):
-            return call.callee(self._builder, arguments)
+            found = call.callee(self._builder, arguments)
+            if getattr(call.callee, "function", None) is same_shape and self._needs_certainty(call):
+                first, second = (list(x.dims) for x in self._builder.facts.of(arguments))
+                _check_decided(first, [second])
+            return found
         if self._depth == _MAX_CALL_DEPTH:
             raise call.span.error(f"calls of '{call.callee.name}' nest more than {_MAX_CALL_DEPTH} deep")
         return self.apply(call.callee, arguments, expected)
@@ -304,12 +312,10 @@ def formula_dtype(operands: Sequence[Tensor]) -> DType:
     return next(dtypes, F32)
 
 
-def _depends_on_sizes(symbol: str, operands: Sequence[Any]) -> bool:
-    """Whether a test for equality fails now, but may hold once the sizes are known."""
-    if symbol not in ("==", "!=", "in", "not in"):
-        return False
-    candidates = operands[1] if symbol.endswith("in") else operands[1:]
-    return operands[0] not in candidates and any(_may_be_equal(operands[0], x) for x in candidates)
+def _check_decided(value: Any, candidates: Sequence[Any]) -> None:
+    """Raises Unknown if a value equals no candidate now, but may once the sizes are known."""
+    if value not in candidates and any(_may_be_equal(value, x) for x in candidates):
+        raise Unknown("a size is not known until run time")
 
 
 def _may_be_equal(first: Any, second: Any) -> bool:

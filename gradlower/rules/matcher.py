@@ -104,7 +104,7 @@ class Matcher:
         return False
 
     def _bind(self, name: str | None, value: Any, bound: Bindings) -> bool:
-        if name is None or name == "_" or bound.setdefault(name, value) == value:
+        if name is None or name == "_" or bound.setdefault(name, value) is value or bound[name] == value:
             return True
         self.mismatch = f"the two uses of '{name}' differ"
         return False

@@ -128,6 +128,7 @@ def test_a_bad_declaration_is_an_error_at_its_line(text, message):
     [
         (SWISH, "my.Swish {bta = 2.0 : f32}", "has no attribute 'bta'; did you mean 'beta'"),
         (SWISH, 'my.Swish {beta = "2"}', "attribute 'beta' must be a float"),
+        (SWISH, "my.Swish {T = f32, sum_type = f16}", "has no attribute 'sum_type'"),
         (SWISH, "my.Swish {beta = true}", "attribute 'beta' must be a float"),
         ("op my.F(x, y) = x + y", "my.F", "takes 2 operands"),
         ("op my.F(x) = tf.Sum(x, 0)", "my.F", "declared as tensor<2x3xf32> but is tensor<3xf32>"),
@@ -144,12 +145,28 @@ def test_a_guard_that_fails_says_why():
         result(chain("my.F"), load_rules('op my.F(x): if rank(x) == 1 else "only vectors" => x'))
 
 
+@pytest.mark.parametrize("attribute", ["branches=2", "body=1", "fill=nan"])
+def test_any_name_and_number_will_do_for_an_attribute(attribute):
+    rules = load_rules(f"op my.F(x, {attribute}) = -x")
+    assert (result(gradlower.compile(chain("my.F"), rules=rules), None) == -X).all()
+
+
+def test_gradients_are_checked_through_a_formula_that_names_f32():
+    ramp = "op my.Ramp(x) = x * tf.Cast(x > 0, DstT=f32)\ngradient my.Ramp(x) -> y with dy: x: "
+    for gradient, holds in (("tf.ReluGrad(dy, x)", True), ("dy", False)):
+        rules = load_rules(ramp + gradient)
+        assert gradlower.check_gradients(chain("my.Ramp"), rules=rules).passed == holds
+
+
 def test_a_list_attribute_may_be_a_dense_array():
     rules = load_rules("op my.Flip(x, axes=[0]) = tf.ReverseV2(x, axes)")
     assert (result(chain("my.Flip {axes = array<i64: 1>}"), rules) == X[:, ::-1]).all()
 
 
-@pytest.mark.parametrize("test", ["shape(x)[0] == 2", "not (shape(x) != [2, 3])", "2 in shape(x)"])
+@pytest.mark.parametrize(
+    "test",
+    ["shape(x)[0] == 2", "not (shape(x) != [2, 3])", "2 in shape(x)", "same_shape(x, tf.Fill([2, 3], 0))"],
+)
 def test_a_formula_does_not_take_an_unknown_size_for_another(test):
     rules = load_rules(f"op my.F(x) = if {test} then x else -x")
     program = chain("my.F", type="tensor<?x3xf32>")
