@@ -111,7 +111,10 @@ class Source:
             return cls(content.decode(), name)
         except UnicodeDecodeError as error:
             message = f"not UTF-8 text (byte {error.start}); if this is a text file, save it as UTF-8"
-            raise InputError(Diagnostic(message, Location(name))) from None
+            before = cls(content[: error.start].decode(), name)
+            raise InputError(
+                Diagnostic(message, Location(name, *before.position(len(before.text))))
+            ) from None
 
     @classmethod
     def of(cls, given: str | PathLike[str]) -> Source:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.dialects import builtin
@@ -15,6 +16,8 @@ from gradlower.dialects.dtypes import DType, dtype_of_attribute
 from gradlower.dialects.sizes import IllTyped, Size
 from gradlower.dialects.tensor import SMALL_CONSTANT_BYTES, Tensor, constant_of_bytes
 from gradlower.dialects.tf_type import ShapeAttr
+
+_Number = TypeVar("_Number", bound=float)
 
 
 class Kind(Enum):
@@ -70,11 +73,11 @@ class AttributeSpec:
             case (Kind.RAW, _) | (Kind.FUNCTION, str()):
                 return value
             case Kind.INT, int() | np.integer() | Size():  # An unknown size makes a rule decline.
-                return int(value)
+                return _within(int(value), 2**63 - 1, "i64")
             case Kind.FLOAT, int() | float() if not isinstance(value, bool):
-                return float(np.float32(value))
+                return float(np.float32(_within(value, 3.4028235e38, "f32")))
             case Kind.INTS | Kind.SHAPE, list() | tuple():
-                return tuple(map(int, value))
+                return tuple(_within(int(item), 2**63 - 1, "i64") for item in value)
             case Kind.STRING, str() if not self.choices or value in self.choices:
                 return value
         raise IllTyped(f"must be {self.expectation}, not {value!r}")
@@ -115,6 +118,12 @@ class AttributeSpec:
         if self.kind is Kind.TENSOR:
             return encode_dense(value)
         return value if self.kind is Kind.RAW else _encode(self.kind, value, self.int_width)
+
+
+def _within(number: _Number, largest: float, type_name: str) -> _Number:
+    if (number > largest or number < -largest - 1) and abs(number) != math.inf:
+        raise IllTyped(f"is kept as {type_name}, which cannot hold {number}")
+    return number
 
 
 def choice(*choices: str, required: bool = False) -> AttributeSpec:

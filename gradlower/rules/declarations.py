@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -32,7 +31,6 @@ from gradlower.rules.resolver import CONSTANTS, Node, Resolver
 # Passes that run before any op is lowered must see the ops of these families.
 _LOWERED_EARLY = frozenset({"aggregate", "call", "control", "handle", "stream", "variant"})
 _ELEMENTS = ("float", "int", "complex", *(name for name, dtype in DTYPES.items() if dtype.is_numeric))
-_LARGEST = {float: 3.4028235e38, int: 2**63 - 1}
 
 
 @cache
@@ -105,11 +103,10 @@ def _attribute(resolver: Resolver, node: Node) -> AttributeSpec:
     default = resolver.literal(node)
     if isinstance(default, list) and all(type(item) is int for item in default):
         default = tuple(default)
-    for number in default if isinstance(default, tuple) else [default]:
-        if _LARGEST.get(type(number)) and _LARGEST[type(number)] < abs(number) < math.inf:
-            raise resolver.span(node).error(f"an attribute is an f32 or an i64, and cannot hold {number}")
     try:
         return AttributeSpec.of(default)
+    except IllTyped as error:
+        raise resolver.span(node).error(f"an attribute {error}") from None
     except KeyError:
         raise resolver.span(node).error(
             "an attribute's default is a number, true, false, a string, an element type or a list of integers"

@@ -183,6 +183,7 @@ def test_a_copy_of_a_built_in_target_gives_the_same_file(name, tmp_path):
         ('static_shapes = "yes"', "1:1: error: 'static_shapes' must be true or false"),
         ('\ufeff[ops]\r\n"tf.Neg tf.Mull" = {}', "2:9: error: unknown op 'tf.Mull'; did you mean 'tf.Mul'"),
         ("[ops]\nstatic_shapes = true", "2:1: error: 'static_shapes' is no op; move it above"),
+        ("[ops]\r\n# caf\udce9", "2:6: error: not UTF-8"),
         ("[ops]\nMul = {}", "2:1: error: unknown op 'Mul'"),
         ("[ops]\ntf.Mul = {}", '2:1: error: put a key with a dot in quotes: "tf.Mul"'),
         (
@@ -196,6 +197,6 @@ def test_a_copy_of_a_built_in_target_gives_the_same_file(name, tmp_path):
     ],
 )
 def test_a_bad_description_is_an_error_at_its_line(tmp_path, text, message):
-    (tmp_path / "target.toml").write_text(text, "utf-8", newline="")
+    (tmp_path / "target.toml").write_text(text, "utf-8", "surrogateescape", newline="")
     with pytest.raises(gradlower.InputError, match=re.escape(f"target.toml:{message}")):
         gradlower.compile(function("tf.Mul a b"), target=tmp_path)
