@@ -76,6 +76,9 @@ _SAMPLES: dict[str, Generator] = {
     "ResourceScatterNdUpdate ResourceScatterNdAdd ResourceScatterNdSub ResourceScatterNdMin "
     "ResourceScatterNdMax": lambda draw: _at_rows(draw, 2, 1),
     "ResourceStridedSliceAssign": lambda draw: Sample(_variable(draw), [0], [3], [2], draw.floats(_ITEM)),
+    "RngReadAndSkip": lambda draw: Sample(
+        _Held("tf.AssignVariableOp", np.array([-300, 5, 7], np.int64)), 1, np.array(2, np.uint64)
+    ),
     "TensorListFromTensor": lambda draw: Sample(draw.floats(_WHOLE), _ITEM),
     "TensorListStack TensorListPopBack": lambda draw: Sample(_list(draw), _ITEM),
     "TensorListGetItem": lambda draw: Sample(_list(draw), draw.integer(0, _ROWS - 1), _ITEM),

@@ -91,6 +91,12 @@ func.func @bitcast_and_back(%x: tensor<3xf32>) {
   return
 }
 
+func.func @cast_through_unsigned(%x: tensor<3xi32>) {
+  %unsigned = "tf.Cast"(%x) : (tensor<3xi32>) -> tensor<3xui64>
+  %y = "tf.Cast"(%unsigned) : (tensor<3xui64>) -> tensor<3xi64>
+  return
+}
+
 func.func @assertion(%condition: tensor<i1>, %detail: tensor<2xf32>) {
   "tf.Assert"(%condition, %detail) : (tensor<i1>, tensor<2xf32>) -> ()
   return

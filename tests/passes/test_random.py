@@ -59,6 +59,20 @@ def test_seeded_streams_follow_tensorflow_through_resizes_and_loops():
             assert_close(invoke(interpreter, [x]), wanted)
 
 
+@pytest.mark.parametrize(("name", "rows"), [("m.tflite", None), ("m.c", 2)])
+def test_a_generator_follows_tensorflow_through_a_carry(name, rows, tmp_path):
+    generator = tf.random.Generator.from_state([-1024, 5, 7], "philox")
+
+    @tf.function(input_signature=[tf.TensorSpec([rows, 3])], autograph=False)
+    def draw(x):
+        return {"a": generator.normal(tf.shape(x)), "b": generator.uniform([2], 0, 9, tf.int32)}
+
+    gradlower.compile({"draw": draw}, tmp_path / name, target="c" if rows else "litert")
+    device = gradlower.Runner(tmp_path / name)
+    for x in BATCHES[:2]:
+        assert_close(device.call("draw", x=x).values(), draw(x).values())
+
+
 def test_without_seeds_every_step_and_every_interpreter_has_its_own_numbers():
     def draw(x):
         return [tf.raw_ops.RandomUniform(shape=tf.shape(x), dtype=tf.float32) for _ in range(2)]

@@ -105,6 +105,13 @@ TABLE = [
     _query("VarIsInitializedOp", "handle:resource -> bool", lambda handle: ()),
     _query("ResourceGather", "handle:resource, indices:int -> dtype", _gathered_shape, batch_dims=0),
     _query("ResourceGatherNd", "handle:resource, indices:int -> dtype", _gathered_nd_shape),
+    op(
+        "RngReadAndSkip",
+        "handle:resource, algorithm:i32, count:u64 -> i64",
+        lambda *operands: (3,),
+        effect=Effect.WRITE,
+        families="variable",
+    ),
     _update("DisableCopyOnRead", "handle:resource"),
     _update("AssignAddVariableOp AssignSubVariableOp", "handle:resource, value"),
     _update(
