@@ -37,7 +37,13 @@ class _Parameters:
         if {"get_parameters", "set_parameters"} <= runner.signatures.keys():
             self._get_all = partial(runner.call, "get_parameters")
             self._set_all = lambda arrays: runner.call("set_parameters", **arrays)
-        self._names = sorted(name for name, x in self._get_all().items() if x.dtype.kind not in "iub")
+        try:
+            current = self._get_all()
+        except gradlower.InputError:
+            raise gradlower.InputError(
+                "the file has nothing to send; compile it with --parameters-io"
+            ) from None
+        self._names = sorted(name for name, x in current.items() if x.dtype.kind not in "iub")
 
     def get(self) -> Arrays:
         current = self._get_all()
@@ -68,6 +74,14 @@ class _Shard:
             raise gradlower.InputError(f"the data for '{signature}' must map {', '.join(inputs)} to arrays")
         self._scalars = {name: x for name, x in data.items() if not inputs[name].shape}
         self._rows = {name: np.atleast_1d(x) for name, x in data.items() if inputs[name].shape}
+        for name, x in self._rows.items():  # A failure in `fit` would come only once a server waits for it.
+            dtype, sizes = inputs[name].dtype, inputs[name].shape[1:]
+            fits = x.ndim == len(sizes) + 1 and all(
+                n in (None, m) for n, m in zip(sizes, x.shape[1:], strict=True)
+            )
+            if x.dtype != dtype or not fits:
+                found, wanted = f"{x.dtype}{list(x.shape)}", f"{dtype}{[None, *sizes]}".replace("None", "?")
+                raise gradlower.InputError(f"the data's '{name}' must be {wanted}, not {found}")
         if len(counts := {len(x) for x in self._rows.values()}) != 1 or 0 in counts:
             found = ", ".join(f"'{name}' has {len(x)}" for name, x in self._rows.items())
             raise gradlower.InputError(f"the data needs equally many rows, and at least one: {found}")

@@ -84,6 +84,8 @@ def test_a_file_with_only_weights_and_fixed_batches():
         client.fit(trained[:1], {})
     with pytest.raises(gradlower.InputError, match="batches of 4, not 8"):
         Client(model, shard, batch_size=8)
+    with pytest.raises(gradlower.InputError, match=r"'x' must be float32\[\?, 3\], not float64\[7, 3\]"):
+        Client(model, shard | {"x": shard["x"].astype(float)})
     with pytest.raises(gradlower.InputError, match="'x' has 7, 'y' has 6"):
         Client(model, shard | {"y": shard["y"][1:]})
 
