@@ -92,6 +92,9 @@ def test_bad_weights_change_nothing():
         with pytest.raises(gradlower.InputError, match=message):
             gradlower.load_weights(model, weights)
         np.testing.assert_equal(values(model), before)
+    model.trainable = False
+    with pytest.raises(gradlower.InputError, match="hold nothing"):
+        gradlower.load_weights(model, {})
 
 
 def test_an_output_has_a_label_only_where_a_loss_or_a_metric_needs_it(compiled):
@@ -135,6 +138,7 @@ class Gan(keras.Model):
             (self.critic, self.d_optimizer, 1),
             (self.generator, self.g_optimizer, -1),
         ):
+            self.critic.trainable = part is self.critic
             with tf.GradientTape() as tape:
                 loss = sign * ops.mean(ops.tanh(self.critic(self.generator(noise))) - self.critic(real))
             optimizer.apply(tape.gradient(loss, part.trainable_weights), part.trainable_weights)
@@ -145,7 +149,8 @@ class Gan(keras.Model):
 def test_a_gan_compiles_as_it_is(compiled):
     with pytest.warns(UserWarning, match=r"train has x as float32\[\?, 4\]"):
         device = compiled(model := Gan(), weights_io=True)
-    assert not model.d_optimizer.built
+    assert not model.d_optimizer.built and model.critic.trainable
+    assert "optimizer/d_optimizer/d/out/kernel/momentum" in device.get_weights()
     for _ in range(2):
         assert_like_step(device.call("train", x=X), model, "train_step", X)
     assert_close([device.call("infer_generator", x=X[:, :3])["output"]], [model.generator(X[:, :3])])
@@ -183,3 +188,23 @@ def test_a_distiller_takes_labels_and_trains_only_its_student(compiled):
     assert_like_step(device.call("train", x=X, y=CLASSES), model, "train_step", X, CLASSES)
     assert_like_step(device.call("evaluate", x=X, y=CLASSES), model, "test_step", X, CLASSES)
     assert list(device.call("get_parameters")) == ["s/out/bias", "s/out/kernel"]
+
+
+def test_a_step_that_learns_from_a_metric_gets_a_warning(compiled):
+    class Baseline(keras.Sequential):
+        def train_step(self, x):
+            self.mean.update_state(x)
+            self.weights[1].assign_add(self.mean.result() * ops.ones(2))
+
+    model = Baseline([keras.Input((4,)), layers.Dense(2)])
+    model.mean = keras.metrics.Mean()
+    model.compile()
+    with pytest.warns(UserWarning, match="learns from a metric"):
+        compiled(model, example=(X,))
+
+
+def test_weights_do_not_fall_on_the_steps_where_those_are_as_many_as_the_rows(compiled):
+    model = keras.Sequential([keras.Input((6, 2)), layers.Dense(2)])
+    model.compile("sgd", lambda y, predicted: ops.mean((y - predicted) ** 2, -1))
+    with pytest.raises(gradlower.InputError, match=r"does not take sample_weight as float32\[6\]"):
+        compiled(model, batch_size=6, sample_weights=True)

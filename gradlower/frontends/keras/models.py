@@ -19,7 +19,7 @@ from gradlower.frontends.keras.guesses import noting_guesses
 from gradlower.frontends.keras.inference import Inference, borrowed_inference, inference_of, inner_inferences
 from gradlower.frontends.keras.own_steps import OwnSteps, own_step
 from gradlower.frontends.keras.plain_steps import PlainSteps
-from gradlower.frontends.keras.tracing import overrides, traced
+from gradlower.frontends.keras.tracing import learns_from_metrics, overrides, traced
 from gradlower.frontends.keras.variables import (
     OPTIMIZER,
     buildable,
@@ -131,6 +131,11 @@ class _Tracer:
         optimizer = self.originals.get(OPTIMIZER)
         if self.has_own_step:
             self._add("train", steps.batch, own_step(model, "train_step"))
+            if learns_from_metrics(self.functions["train"]):
+                self.notices.append(
+                    "the model's train_step learns from a metric, which starts afresh at each call of train, "
+                    "as in train_on_batch; to keep its value as fit does, hold that in a weight"
+                )
         _check_trainable(model)
         if not self.has_own_step:
             if not model.optimizer.built:

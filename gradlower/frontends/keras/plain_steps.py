@@ -158,9 +158,8 @@ class PlainSteps:
         """A loss of the user's may keep several axes, and weights would broadcast along the wrong one."""
 
         def sized(specs: Sequence[Any]) -> list[Any]:
-            return [
-                tf.TensorSpec([x.shape[0], *(n or _PROBE_SIZE for n in x.shape[1:])], x.dtype) for x in specs
-            ]
+            """A fixed batch size may equal another size, and so hide the fault."""
+            return [tf.TensorSpec([None, *(n or _PROBE_SIZE for n in x.shape[1:])], x.dtype) for x in specs]
 
         def failure(weights: Sequence[Any]) -> Exception | None:
             probe = replace(batch, inputs=sized(batch.inputs), weights=sized(weights))

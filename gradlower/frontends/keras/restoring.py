@@ -147,6 +147,8 @@ def _faults(layout: _Layout, given: Collection[str]) -> Iterator[str]:
         if not unknown and not any(name in layout.parameters for name in missing):
             advice = "give all the weights of a file compiled with --weights-io, or only its parameters"
         yield f"the weights lack '{missing[0]}'{more}{instead}; {advice}"
+    if not given:  # A model that is frozen throughout misses nothing.
+        yield "the weights hold nothing for the model; give the result of get_weights or get_parameters"
     for name in unknown:
         if name.startswith(f"{OPTIMIZER}/"):
             advice = f"compile the model as before, or leave out the names that start with '{OPTIMIZER}/'"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +16,7 @@ from gradlower.frontends.keras.variables import layer_variables
 
 # A guess is tried at a batch size that is unlikely to equal another size, and that splits evenly.
 _PROBE_BATCH_SIZE = 2520
+_FRESH_METRIC = "gradlower_fresh_metric"  # Names the op that gives a metric's state at the start of a step.
 
 
 def traced(function: Callable[..., Any], *specs: Any) -> Any:
@@ -32,11 +33,21 @@ def with_fixed_batch(specs: Sequence[Any]) -> list[Any]:
 
 def used_inputs(function: Any) -> list[bool]:
     """For each input of a concrete function, whether a result or an effect depends on it."""
-    needed = {x.op for x in function.outputs} | set(function.graph.control_outputs)
-    for op in reversed(function.graph.get_operations()):
+    needed = _needed_by([*(x.op for x in function.outputs), *function.graph.control_outputs], function.graph)
+    return [x.op in needed for x in function.inputs[: len(function.inputs) - len(function.captured_inputs)]]
+
+
+def learns_from_metrics(function: Any) -> bool:
+    """Whether an effect of a concrete function depends on what a metric held before the call."""
+    return any(_FRESH_METRIC in op.name for op in _needed_by(function.graph.control_outputs, function.graph))
+
+
+def _needed_by(goals: Iterable[Any], graph: Any) -> set[Any]:
+    needed = set(goals)
+    for op in reversed(graph.get_operations()):
         if op in needed:
             needed.update(x.op for x in op.inputs)
-    return [x.op in needed for x in function.inputs[: len(function.inputs) - len(function.captured_inputs)]]
+    return needed
 
 
 def overrides(model: Any, method: str) -> bool:
@@ -47,7 +58,11 @@ def overrides(model: Any, method: str) -> bool:
 @contextmanager
 def tracing(model: Any, *, measures: bool = False, is_read_only: bool = False) -> Iterator[None]:
     """With `measures`, the metrics start afresh and hold what this trace adds. Otherwise they are zeros."""
-    with _spare_loss_and_metrics(model), _Scope(model, measures, is_read_only):
+    with (
+        _spare_loss_and_metrics(model),
+        _restoring_trainable(model),
+        _Scope(model, measures, is_read_only) as scope,
+    ):
         if measures:
             model.reset_metrics()
             compiled = model._compile_metrics
@@ -55,6 +70,7 @@ def tracing(model: Any, *, measures: bool = False, is_read_only: bool = False) -
             for metric in keras.tree.flatten(given):  # The model lists these only after their first update.
                 if isinstance(metric, keras.Metric):
                     metric.reset_state()
+            scope.state_mapping = {k: tf.identity(x, _FRESH_METRIC) for k, x in scope.state_mapping.items()}
         yield
 
 
@@ -72,6 +88,17 @@ def _spare_loss_and_metrics(model: Any) -> Iterator[None]:
         yield
     finally:
         fields.update(_compile_loss=loss, _compile_metrics=metrics)
+
+
+@contextmanager
+def _restoring_trainable(model: Any) -> Iterator[None]:
+    """A GAN's step may freeze and thaw its parts."""
+    flags = [(x, x._trainable) for x in (*model._flatten_layers(), *model.weights)]
+    try:
+        yield
+    finally:
+        for owner, flag in flags:
+            owner._trainable = flag
 
 
 class _Scope(keras.StatelessScope):  # type: ignore[misc]

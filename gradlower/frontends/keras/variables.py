@@ -42,7 +42,8 @@ def slots_of(optimizer: Any, key: str, of_layers: Sequence[tuple[str, Any]]) -> 
     """All of an optimiser's variables, in its own order."""
     trained = set(map(id, optimizer._trainable_variables))
     # Keras calls a weight's slot in the optimiser `<path of the weight>_<slot>`, with `_` for `/`.
-    stems = [(x.path.replace("/", "_") + "_", name, x) for name, x in of_layers if x.trainable]
+    owners = ((name, x) for name, x in of_layers if x.trainable or id(x) in trained)
+    stems = [(x.path.replace("/", "_") + "_", name, x) for name, x in owners]
     stems.sort(key=lambda stem: (-len(stem[0]), id(stem[2]) not in trained))
     for x in optimizer.variables:
         slots = (f"{name}/{x.name[len(stem) :]}" for stem, name, _ in stems if x.name.startswith(stem))
