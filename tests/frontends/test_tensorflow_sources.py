@@ -13,6 +13,7 @@ from tensorflow.python.saved_model import loader_impl
 import gradlower
 from gradlower.cli import main
 from gradlower.dialects.state import distinct
+from gradlower.frontends.request import Request
 from gradlower.frontends.tensorflow.sources import read_tensorflow
 
 X = np.array([[1, 2], [3, -4], [0, 1]], np.float32)
@@ -98,7 +99,7 @@ def test_without_the_flag_the_error_names_it(saved):
 
 def test_calls_in_tensorflow_build_on_each_other_and_leave_the_variables_alone():
     model, reference = Regression(), Regression()
-    _, signatures = read_tensorflow(model)
+    _, signatures = read_tensorflow(model, Request())
     values = {}
     for _ in range(2):
         assert_close(signatures.call("train", [X], values), tf.nest.flatten(reference.train(X)))

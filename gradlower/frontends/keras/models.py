@@ -19,6 +19,7 @@ from gradlower.frontends.keras.guesses import noting_guesses
 from gradlower.frontends.keras.inference import Inference, borrowed_inference, inference_of, inner_inferences
 from gradlower.frontends.keras.own_steps import OwnSteps, own_step
 from gradlower.frontends.keras.plain_steps import PlainSteps
+from gradlower.frontends.keras.sparse_division import static_sparse_division
 from gradlower.frontends.keras.tracing import learns_from_metrics, overrides, traced
 from gradlower.frontends.keras.variables import (
     OPTIMIZER,
@@ -36,7 +37,7 @@ _ONLY_INFER = 'or compile only the signature "infer"'
 def keras_signatures(model: Any, request: Request) -> Signatures:
     _check_backend()
     tracer, signature = _Tracer(model, request), request.signature
-    with noting_guesses(tracer.notices):
+    with noting_guesses(tracer.notices), static_sparse_division():
         if not tracer.has_own_step:
             tracer.add_inference()
         with standing_in(tracer.twins, tracer.originals):
