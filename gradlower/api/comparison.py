@@ -55,7 +55,7 @@ def verified(compiled: Compilation, backend: Backend, loaded: Loaded, signature:
     found: list[Difference] = []
     excused: dict[str, float] = {}
     for (label, runner), start in zip(backend.runners(compiled).items(), cycle(starts)):
-        comparison = _Comparison(inlined, ops, unrepeatable, compiled.constants, runner, start)
+        comparison = _Comparison(inlined, ops, unrepeatable, set(compiled.constants), runner, start)
         random = np.random.default_rng(0)
         for (least, unknown_size), entry in product(_ROUNDS, entries):
             with np.errstate(all="ignore"):

@@ -39,10 +39,12 @@ def compiled_outputs(output: str | PathLike[str], backend: Backend) -> dict[str,
         return {str(output): Format.MLIR}
     first, *others = backend.suffixes
     suffix = Path(output).suffix
-    if suffix != first and (others or (first == ".mlir" and suffix.lower() in _FORMATS)):
+    if suffix != first and (others or suffix.lower() in _FORMATS.keys() - {first}):
         raise InputError(
             f"--target {backend.name} writes {' and '.join(backend.suffixes)} files; "
             f"give the output a name such as net{first}, not '{output}'"
+            + ", or use --target c"
+            * (suffix == ".c")
         )
     return {str(output): _FORMATS[first], **{str(Path(output).with_suffix(x)): _FORMATS[x] for x in others}}
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,6 +34,7 @@ class Runner:
         if (loader := loaders.get(Path(path).suffix.lower())) is None:
             raise self._error(f"not a {kinds} file; make one with `gradlower compile`")
         self._loaded: Loaded = import_module(loader).load(Path(path))
+        self._turn = Lock()  # Calls share the runtime's memory.
 
     @property
     def signatures(self) -> dict[str, Signature]:
@@ -44,14 +46,15 @@ class Runner:
         if signature not in (known := self._loaded.signatures):
             message = f"there is no signature '{signature}'; the file has {_listed(known)}"
             raise self._error(message + suggest(str(signature), known))
-        return self._loaded.call(
-            signature, _checked(inputs, known[signature].inputs, "input", f"'{signature}' takes")
-        )
+        arrays = _checked(inputs, known[signature].inputs, "input", f"'{signature}' takes")
+        with self._turn:
+            return {name: np.asarray(x) for name, x in self._loaded.call(signature, arrays).items()}
 
     def get_weights(self) -> dict[str, Array]:
         """A copy of every variable, under the names of `--weights-io`."""
         self._weights()
-        return self._loaded.get_weights()
+        with self._turn:
+            return {name: np.asarray(x) for name, x in self._loaded.get_weights().items()}
 
     def set_weights(self, weights: Mapping[str, ArrayLike]) -> None:
         """Assigns every variable, from what `get_weights` gave on this target or another."""
@@ -59,7 +62,8 @@ class Runner:
             raise InputError(
                 f"set_weights takes a mapping from names to arrays, not {type(weights).__name__}"
             )
-        self._loaded.set_weights(_checked(weights, self._weights(), "weight", "the model has"))
+        with self._turn:
+            self._loaded.set_weights(_checked(weights, self._weights(), "weight", "the model has"))
 
     def _weights(self) -> Mapping[str, TensorSpec]:
         if self._loaded.weights is None:

@@ -15,6 +15,7 @@ from xdsl.ir import Operation
 
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.functions import functions_of, is_public, reachable
+from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import IllTyped, Unknown, numbering_sizes
 from gradlower.errors import LoweringError
 from gradlower.passes.memory_model import Plan
@@ -62,7 +63,7 @@ class Compilation:
         # What has been inferred in each function. No type can say which unknown sizes are equal.
         self.facts: dict[FuncOp, Facts] = {}
         self._size_serials = itertools.count()
-        self.constants: set[str] = set()  # The names of the variables that became constants.
+        self.constants: dict[str, TableOp] = {}  # The variables that became constants.
         self.dropped: list[str] = []  # The keys of the signatures that used files.
         self.notices: dict[str, None] = {}  # What the target has to say about the rules that fired.
         self.memory: Plan | None = None  # How the program fits its budget, if it has one.

@@ -10,7 +10,7 @@ from runtimes import assert_close
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 
 import gradlower
-from gradlower.backends.c.interface import Interface
+from gradlower.backends.c.description import described_in
 from gradlower.dialects.functions import EXPORTED_NAMES, entry_point
 
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
@@ -69,7 +69,7 @@ def run(program, calls, compiler=("gcc", *SANITIZED), launcher=(), **options):
     """
     with tempfile.TemporaryDirectory() as folder:
         source = gradlower.compile(program, Path(folder, "model.c"), target="c", **options)
-        known = {call.key: call for call in Interface.read(source.decode()).calls}
+        known = {call.key: call for call in described_in(source.decode()).calls}
         made = [known[key] if key else next(iter(known.values())) for key, _ in calls]
         Path(folder, "driver.c").write_text(DRIVER.replace("CALLS", "".join(map(_statement, made))))
         arrays = (

@@ -323,7 +323,7 @@ def _lacks_a_kernel(name, sample):
     if sample.attributes.get("data_format", "").startswith("NC"):
         return True
     if "Conv" not in name and "Pool" not in name:
-        return name == "tf.SegmentSumV2"
+        return name == "tf.SegmentSumV2" or (name == "tf.Range" and sample.operands[0].ndim == 1)
     x, filter = (sample.operands * 2)[:2]
     arguments = {"input": np.zeros(np.shape(x)), "filter": filter, **sample.attributes}
     return needs_xla(name.removeprefix("tf."), arguments)

@@ -8,8 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
+
+from gradlower.dialects.dtypes import Array
 
 
 class Axis(NamedTuple):
@@ -49,6 +54,12 @@ class Access(NamedTuple):
     def cuts(self) -> list[int]:
         """The steps that one move along each axis takes."""
         return dense_strides([axis.size for axis in self.axes])
+
+    @property
+    def places(self) -> Array:
+        """That of each step."""
+        moves = (np.arange(size) * stride for size, stride in self.axes)
+        return np.ravel(reduce(np.add.outer, moves, np.array(self.offset)))
 
     def stride_at(self, cut: int) -> int:
         """Along the axis of a finer nest on which one move takes `cut` steps."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise, starmap
 from typing import NamedTuple, Protocol
 
 from gradlower.backends.c.access import Access, Loop, dense_strides, loops_for
@@ -23,6 +24,7 @@ class Cpu(NamedTuple):
 # In the order of BY_CPU in prelude.h: AVX-512, AVX, NEON, SSE, and none.
 CPUS = (Cpu(64, 32), Cpu(32, 16), Cpu(16, 32), Cpu(16, 16), Cpu(0, 32))
 _SHUFFLE_COST = 1.5  # Of an element that is moved on its own.
+_MOST_WHOLE_ROWS = 7  # They fit the registers of every CPU.
 _LATENCY = 4  # Of a multiply-add.
 
 
@@ -30,6 +32,17 @@ class Tile(NamedTuple):
     cost: float  # For one term of each sum in the plane of the rows and the vectors.
     rows: int
     vectors: int
+
+
+class Rows(NamedTuple):
+    """A tile's rows: a block of one loop, times all of a short one, as on a small image."""
+
+    blocked: Loop | None = None
+    whole: Loop | None = None
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return self.blocked.size if self.blocked else 1, self.whole.size if self.whole else 1
 
 
 class Emitter(Protocol):
@@ -86,7 +99,7 @@ def _tiled_cost(
     emitter: Emitter, operands: Sequence[Ref], loops: Sequence[Loop], kept: Sequence[Loop], along: Loop
 ) -> float:
     rows, (tile, *_) = best_rows(operands, kept, along)
-    planes = operands[0].access.count / along.size / (rows.size if rows else 1)
+    planes = operands[0].access.count / along.size / math.prod(rows.sizes)
     moved = sum(
         math.prod(loop.size for loop in _moving(operand, loops))
         / (16 if emitter.is_invariant(operand) else 1)
@@ -109,25 +122,26 @@ def _packed(emitter: Emitter, operand: Ref, loops: Sequence[Loop], along: Loop) 
     return Ref(copy, Access.of([loop.size for loop in loops], [strides.get(loop, 0) for loop in loops]))
 
 
-def best_rows(operands: Sequence[Ref], kept: Sequence[Loop], along: Loop) -> tuple[Loop | None, list[Tile]]:
-    """The loop whose steps are a tile's rows, and the tile for each of CPUS."""
+def best_rows(operands: Sequence[Ref], kept: Sequence[Loop], along: Loop) -> tuple[Rows, list[Tile]]:
+    """A tile's rows, and the tile for each of CPUS."""
     size = operands[0].buffer.dtype.numpy.itemsize
 
-    def tile(rows: Loop | None, cpu: Cpu) -> Tile:
-        by_row = _strides(operands, rows) if rows else (0, 0)
-        moves = tuple(zip(map(bool, by_row), map(bool, _strides(operands, along)), strict=True))
-        return _best_tile(cpu, cpu.vector_bytes // size, rows.size if rows else 1, along.size, moves)
+    def moving(loop: Loop | None) -> list[bool]:
+        return [bool(loop and operand.access.stride_at(loop.cut)) for operand in operands]
 
-    def cost(rows: Loop | None) -> float:
+    def tile(rows: Rows, cpu: Cpu) -> Tile:
+        moves = tuple(zip(moving(rows.blocked), moving(along), strict=True))
+        return _best_tile(cpu, cpu.vector_bytes // size, *rows.sizes, along.size, moves)
+
+    def cost(rows: Rows) -> float:
         # Of two that are about as good, the inner one reads less far apart.
-        distance = math.log2(rows.cut) / 50 if rows else 0
-        return (
-            sum(tile(rows, cpu).cost * weight for cpu, weight in ((CPUS[0], 32), (CPUS[-1], 1)))
-            * (1 + distance)
-            / (rows.size if rows else 1)
-        )
+        distance = math.log2(rows.blocked.cut) / 50 if rows.blocked else 0
+        cycles = tile(rows, CPUS[0]).cost * 32 + tile(rows, CPUS[-1]).cost
+        return cycles * (1 + distance) / math.prod(rows.sizes)
 
-    best = min((loop for loop in kept if loop != along), key=cost, default=None)
+    others = [loop for loop in kept if loop != along]
+    pairs = (x for x in pairwise(others) if x[1].size <= _MOST_WHOLE_ROWS and moving(x[0]) == moving(x[1]))
+    best = min([*map(Rows, others), *starmap(Rows, pairs)], key=cost, default=Rows())
     return best, [tile(best, cpu) for cpu in CPUS]
 
 
@@ -137,12 +151,14 @@ def most_lanes(width: int) -> int:
 
 
 @cache
-def _best_tile(cpu: Cpu, lanes: int, height: int, width: int, moves: Sequence[tuple[bool, bool]]) -> Tile:
+def _best_tile(
+    cpu: Cpu, lanes: int, height: int, whole: int, width: int, moves: Sequence[tuple[bool, bool]]
+) -> Tile:
     """`moves` says for each operand whether it changes from row to row, and from lane to lane."""
     lanes = max(1, min(lanes, most_lanes(width)))
     tiles = []
     for vectors in range(1, min(-(-width // lanes), 8) + 1):
-        for rows in range(1, min(height, cpu.registers // vectors) + 1):
+        for rows in range(whole, min(height * whole, cpu.registers // vectors) + 1, whole):
             loads = [(rows if by_row else 1) * (vectors if by_lane else 1) for by_row, by_lane in moves]
             is_reused = min(loads) < rows * vectors
             if (sums := rows * vectors) + (min(loads) if is_reused else 1) + 2 > cpu.registers:
@@ -152,5 +168,7 @@ def _best_tile(cpu: Cpu, lanes: int, height: int, width: int, moves: Sequence[tu
                 cycles = max(sums / 2, sum(loads) / 2, _LATENCY) + sum(loads) / 16 + streamed / 2 + 0.5
             else:  # One instruction a cycle, and a pointer to move on for each row.
                 cycles = sums + sum(loads) + rows / 2 + 3
-            tiles.append(Tile(cycles * -(-height // rows) * -(-width // (vectors * lanes)), rows, vectors))
+            tiles.append(
+                Tile(cycles * -(-height * whole // rows) * -(-width // (vectors * lanes)), rows, vectors)
+            )
     return min(tiles)

@@ -1,11 +1,9 @@
-"""What a program sees of a model in C: the header, and the description in it from which `Runner` works."""
+"""What a program sees of a model in C: its state, its functions and their header."""
 
 from __future__ import annotations
 
-import json
 import math
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
@@ -14,11 +12,9 @@ from gradlower.analysis.variables import variables_of
 from gradlower.backends.c.dialect import FAULTS
 from gradlower.backends.c.formulas import c_type
 from gradlower.backends.c.names import Namespace, identifier, quoted
-from gradlower.dialects.dtypes import BOOL, C64, DTYPES, DType
+from gradlower.dialects.dtypes import BOOL, C64, Array, DType
 from gradlower.dialects.functions import EXPORTED_NAMES, input_names, output_names, returned, signature_key
 from gradlower.dialects.tensor import Tensor
-
-_DESCRIPTION = re.compile(r"^/\* For gradlower\.Runner:\n(.*?)\n\*/$", re.MULTILINE | re.DOTALL)
 
 
 class Slot(NamedTuple):
@@ -65,10 +61,15 @@ class Interface(NamedTuple):
     prefix: str
     state: list[Slot]  # In the order of the members.
     calls: list[Call]
+    frozen: Mapping[str, Array]  # The variables that became constants, and are part of a checkpoint still.
 
     @staticmethod
     def of(
-        stem: str, entries: Sequence[FuncOp], functions: Sequence[FuncOp], taken: Iterable[str]
+        stem: str,
+        entries: Sequence[FuncOp],
+        functions: Sequence[FuncOp],
+        frozen: Mapping[str, Array],
+        taken: Iterable[str],
     ) -> Interface:
         prefix = identifier(stem, "model")
         names = Namespace([*taken, f"{prefix}_state", f"{prefix}_init"])
@@ -87,27 +88,7 @@ class Interface(NamedTuple):
         state = _slots(((key, x.held) for key, x in variables_of(functions).items()), Namespace(), True)
         # No member needs padding, and in a state that is aligned to a cache line, most start on one.
         state.sort(key=lambda slot: -math.gcd(_room(slot), 64))
-        return Interface(prefix, state, calls)
-
-    @staticmethod
-    def read(text: str) -> Interface | None:
-        """From the text of a file that has the header in it."""
-        if not (found := _DESCRIPTION.search(text)):
-            return None
-        prefix, state, calls = json.loads(found[1])
-
-        def slots(rows: list[list[object]]) -> list[Slot]:
-            return [Slot(key, name, DTYPES[type], tuple(shape), at) for key, name, type, shape, at in rows]  # type: ignore[arg-type, index]
-
-        return Interface(prefix, slots(state), [Call(*x[:2], slots(x[2]), slots(x[3])) for x in calls])  # type: ignore[call-arg]
-
-    @property
-    def description(self) -> str:
-        def rows(slots: Sequence[Slot]) -> list[Slot]:
-            return [slot._replace(dtype=slot.dtype.name) for slot in slots]  # type: ignore[arg-type]
-
-        calls = [(x.key, x.name, rows(x.inputs), rows(x.outputs)) for x in self.calls]
-        return f"/* For gradlower.Runner:\n{quoted([self.prefix, rows(self.state), calls])}\n*/"
+        return Interface(prefix, state, calls, frozen)
 
     @property
     def offsets(self) -> Iterator[tuple[Slot, int]]:

@@ -14,8 +14,9 @@ from pathlib import Path
 import numpy as np
 from xdsl.dialects.func import FuncOp
 
+from gradlower.backends.c.description import described_in
 from gradlower.backends.c.dialect import FAULTS
-from gradlower.backends.c.interface import Interface, Slot
+from gradlower.backends.c.interface import Slot
 from gradlower.backends.c.scratch import ALIGNMENT
 from gradlower.backends.loaded import Signature, TensorSpec
 from gradlower.dialects.dtypes import Array
@@ -34,20 +35,25 @@ class CModel:
     """The text of a C file, built and loaded, with a state of its own."""
 
     def __init__(self, text: str, name: str, flags: str | None = None) -> None:
-        interface, scratch = Interface.read(text), _SCRATCH_BYTES.search(text)
+        interface, scratch = described_in(text), _SCRATCH_BYTES.search(text)
         if interface is None or scratch is None:
-            message = "this is no file of `gradlower compile --target c`, or its last comment is gone"
+            message = "this is no file of `gradlower compile --target c`, or its last comment is damaged"
             raise InputError(Diagnostic(message, Location(name)))
         self.calls = {call.key: call for call in interface.calls}
-        self.library = _built(text, name, os.environ.get("CFLAGS", FLAGS) if flags is None else flags)
+        names = [f"{interface.prefix}_init", *(call.name for call in interface.calls)]
+        self._functions = _built(
+            text, name, os.environ.get("CFLAGS", FLAGS) if flags is None else flags, names
+        )
+        self._frozen = interface.frozen
         self._state, self._scratch = _aligned(interface.state_bytes), _aligned(int(scratch[1]))
         self._members = {
             slot.key: self._state[offset : offset + slot.bytes].view(slot.dtype.numpy).reshape(slot.shape)
-            for slot, offset in sorted(interface.offsets, key=lambda member: member[0].key)
+            for slot, offset in interface.offsets
         }
-        self.library[f"{interface.prefix}_init"](self._state.ctypes.data_as(ctypes.c_void_p))
+        self._functions[names[0]](self._state.ctypes.data_as(ctypes.c_void_p))
         self.signatures = {x.key: Signature(_specs(x.inputs), _specs(x.outputs)) for x in interface.calls}
-        self.weights = {key: TensorSpec(x.shape, x.dtype) for key, x in self._members.items()}
+        self._weights = dict(sorted({**self._members, **self._frozen}.items()))
+        self.weights = {key: TensorSpec(x.shape, x.dtype) for key, x in self._weights.items()}
 
     def call(self, signature: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
         return self.bound(signature, inputs)()
@@ -57,10 +63,7 @@ class CModel:
         call = self.calls[signature]
         outputs = {slot.key: np.empty(slot.shape, slot.dtype.numpy) for slot in call.outputs}
         arrays = [self._state, self._scratch, *(inputs[slot.key] for slot in call.inputs), *outputs.values()]
-        function, pointers = (
-            getattr(self.library, call.name),
-            [x.ctypes.data_as(ctypes.c_void_p) for x in arrays],
-        )
+        function, pointers = self._functions[call.name], [x.ctypes.data_as(ctypes.c_void_p) for x in arrays]
 
         def run() -> dict[str, Array]:
             if code := function(*pointers):
@@ -72,9 +75,15 @@ class CModel:
         return run
 
     def get_weights(self) -> dict[str, Array]:
-        return {key: member.copy() for key, member in self._members.items()}
+        return {key: x.copy() for key, x in self._weights.items()}
 
     def set_weights(self, weights: Mapping[str, Array]) -> None:
+        for key, value in self._frozen.items():
+            if weights[key].tobytes() != value.tobytes():
+                raise InputError(
+                    f"the weight '{key}' is a constant of this file, with another value; "
+                    "compile with --weights-io, which makes every weight a member of the state"
+                )
         for key, member in self._members.items():
             member[...] = weights[key]
 
@@ -106,21 +115,22 @@ def _aligned(size: int) -> Array:
     return memory[start : start + size]
 
 
-def _built(text: str, name: str, flags: str) -> ctypes.CDLL:
-    compiler = [*shlex.split(os.environ.get("CC") or "cc"), *shlex.split(flags)]
+def _built(text: str, name: str, flags: str, functions: Sequence[str]) -> dict[str, Callable[..., int]]:
+    compiler = f"{os.environ.get('CC') or 'cc'} {flags}"
     advice = note(f"CC names a C compiler for this machine, and CFLAGS its flags ({FLAGS} if unset)")
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(folder, "model.c"), Path(folder, "model.so")
         source.write_text(text, "utf-8")
         try:
-            command = [*compiler, "-shared", "-fPIC", source.name, "-o", library.name, "-lm"]
+            command = [*shlex.split(compiler), "-shared", "-fPIC", source.name, "-o", library.name, "-lm"]
             subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True, errors="replace")
-            return ctypes.CDLL(str(library))
-        except OSError as error:
+            loaded = ctypes.CDLL(str(library))
+            return {function: loaded[function] for function in functions}
+        except (AttributeError, OSError, ValueError) as error:
             cause = str(error)
         except subprocess.CalledProcessError as error:
             cause = next(
                 (x for x in error.stderr.splitlines() if "error" in x), f"it exits with {error.returncode}"
             )
-    message = f"cannot build with '{shlex.join(compiler)}': {cause}"
+    message = f"cannot build with '{compiler.strip()}': {cause}"
     raise InputError(Diagnostic(message, Location(name), (advice,)))

@@ -108,10 +108,10 @@ INLINE float f32_of_bits(uint32_t bits) {
 }
 
 /* Unlike fmaxf and fminf, these give NaN if either operand is one. */
-INLINE float max_f32(float x, float y) { return (x < y) | (y != y) ? y : x; }
-INLINE float min_f32(float x, float y) { return (y < x) | (y != y) ? y : x; }
-INLINE double max_f64(double x, double y) { return (x < y) | (y != y) ? y : x; }
-INLINE double min_f64(double x, double y) { return (y < x) | (y != y) ? y : x; }
+INLINE float max_f32(float x, float y) { return ((x < y) | (y != y)) ? y : x; }
+INLINE float min_f32(float x, float y) { return ((y < x) | (y != y)) ? y : x; }
+INLINE double max_f64(double x, double y) { return ((x < y) | (y != y)) ? y : x; }
+INLINE double min_f64(double x, double y) { return ((y < x) | (y != y)) ? y : x; }
 
 /* 2^n * exp(r) with |r| <= log(2) / 2. The power comes in two halves, so that it overflows only with the result. */
 INLINE float exp_f32(float x) {
@@ -146,7 +146,7 @@ INLINE float log_f32(float x) {
     const float series = rest - s * (rest - q * (2.0f / 3 + q * (2.0f / 5 + q * (2.0f / 7 + q * (2.0f / 9)))));
     const float usual = n * 0.693359375f + (series - n * 2.12194440e-4f);
     const float special = x == 0 ? -INFINITY : x < 0 ? NAN : x;
-    return (x > 0) & (x < INFINITY) ? usual : special;
+    return ((x > 0) & (x < INFINITY)) ? usual : special;
 }
 
 /* Newton's steps from a guess at 1 / sqrt(x), since sqrtf may set errno and so is never vectorised. */
@@ -159,7 +159,7 @@ INLINE float sqrt_f32(float x) {
     const float inverse = better * (1.5f - 0.5f * scaled * better * better), root = scaled * inverse;
     const float usual = (root + 0.5f * inverse * (scaled - root * root)) * (is_tiny ? 1.0f / 4294967296.0f : 1.0f);
     const float special = x < 0 ? NAN : x;
-    return (x > 0) & (x < INFINITY) ? usual : special;
+    return ((x > 0) & (x < INFINITY)) ? usual : special;
 #else
     return sqrtf(x);
 #endif

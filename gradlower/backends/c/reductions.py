@@ -13,13 +13,14 @@ from gradlower.backends.c.graph import Kind, Node
 from gradlower.backends.c.loops import For, Nest, summing, vectorized
 from gradlower.backends.c.steps import Step, identity
 
-_FEW_LANES, _MANY_LANES = 16, 64
+_FEW_LANES, _MANY_LANES, _MOST_KEPT_LANES = 16, 64, 144
 
 
 def reduction_nest(step: Step, first: Node) -> Nest:
     *others, last = step.loops
     is_kept = bool(first.target.access.stride_at(1))
-    width = min(last.size, _MANY_LANES if is_kept or last.size >= _FEW_LANES * _MANY_LANES else _FEW_LANES)
+    lanes_to_sum = _MANY_LANES if last.size >= _FEW_LANES * _MANY_LANES else _FEW_LANES
+    width = _kept_lanes(last.size) if is_kept else min(last.size, lanes_to_sum)
     kept = [(step.loop_over(x), x) for x in others if first.target.access.stride_at(x.cut)]
     summed = [step.loop_over(x) for x in others if not first.target.access.stride_at(x.cut)]
     if not is_kept and width < _FEW_LANES:
@@ -37,6 +38,14 @@ def reduction_nest(step: Step, first: Node) -> Nest:
     results = zip(partials.nodes, partials.at("total", "lane" if is_kept else "0"), strict=True)
     stores = [f"{step.place(node.target)} = {result};" for node, result in results]
     return Nest(kept, body + vectorized(lanes * is_kept, stores))
+
+
+def _kept_lanes(size: int) -> int:
+    """Whole rows read memory in order. Long ones go in equal blocks of whole vectors, if there are any."""
+    if size <= _MOST_KEPT_LANES:
+        return size
+    widths = range(_MOST_KEPT_LANES, _MANY_LANES - 1, -_FEW_LANES)
+    return next((width for width in widths if size % width == 0), _MOST_KEPT_LANES)
 
 
 class _Partials:

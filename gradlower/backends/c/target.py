@@ -116,14 +116,16 @@ class C(Backend):
         from gradlower.backends.c.writer import write_c  # `gradlower opt` imports every target.
 
         plan = compilation.memory
-        written = self._written[compilation] = write_c(*_program(compilation), stem, plan and plan.limit)
+        written = self._written[compilation] = write_c(
+            compilation, _with_code(compilation), stem, plan and plan.limit
+        )
         assert not plan or plan.usage.total == written.state_bytes + written.scratch_bytes
         return written
 
     def memory_model(self, compilation: Compilation) -> MemoryModel:
         from gradlower.backends.c.writer import memory_of_c
 
-        return memory_of_c(*_program(compilation))
+        return memory_of_c(compilation, _with_code(compilation))
 
     def runners(self, compilation: Compilation) -> Mapping[str, Runner]:
         from gradlower.backends.c.loader import ByPosition, CModel
@@ -143,11 +145,10 @@ class C(Backend):
         )
 
 
-def _program(compilation: Compilation) -> tuple[ModuleOp, list[FuncOp], list[FuncOp]]:
-    """The module, its entries, and those with code. The state is plain data, so --weights-io needs none."""
+def _with_code(compilation: Compilation) -> list[FuncOp]:
+    """The state is plain data, so the two signatures of --weights-io need no code."""
     added = (GET, SET) if compilation.options.weights_io else ()
-    with_code = [entry for entry in compilation.entries if signature_key(entry) not in added]
-    return compilation.module, compilation.entries, with_code
+    return [entry for entry in compilation.entries if signature_key(entry) not in added]
 
 
 TARGET = C()

@@ -5,6 +5,7 @@ The last tile along an axis moves back until it is whole, and only its new eleme
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from gradlower.backends.c.contractions import best_rows, most_lanes
@@ -12,6 +13,8 @@ from gradlower.backends.c.formulas import c_type
 from gradlower.backends.c.graph import Node
 from gradlower.backends.c.loops import For, Nest, summing, vectorized
 from gradlower.backends.c.steps import Step, sum_of
+
+_CACHE_BYTES = 256 << 10
 
 
 class _TileSums(NamedTuple):
@@ -28,45 +31,45 @@ class _TileSums(NamedTuple):
 
 
 def contraction_nest(step: Step, node: Node) -> Nest:
-    columns, element = next(x for x in step.loops if x.cut == node.cut), c_type(node.target.buffer.dtype)
+    columns, dtype = next(x for x in step.loops if x.cut == node.cut), node.target.buffer.dtype
     rows, tiles = best_rows(node.loads, step.loops, columns)
-    height, others = rows.size if rows else 1, [x for x in step.loops if x not in (rows, columns)]
+    (height, whole), others = rows.sizes, [x for x in step.loops if x not in (*rows, columns)]
+    blocked = "ROWS" if whole == 1 else f"ROWS / {whole}"
     terms = [For(f"k{at}", axis.size) for at, axis in enumerate(node.summed)]
-    corners, factors = [], []
+    corners, factors, reused = [], [], 0
     for side, (name, load) in enumerate(zip("ab", node.loads, strict=True)):
-        by_row, by_column = (load.access.stride_at(x.cut) if x else 0 for x in (rows, columns))
+        by_row, by_whole, by_column = (load.access.stride_at(x.cut) if x else 0 for x in (*rows, columns))
         outer = [(step.indices[x], load.access.stride_at(x.cut)) for x in others]
         corner = sum_of([*outer, ("top", by_row), ("left", by_column)], load.access.offset)
-        corners.append(f"const {element} *{name} = &{step.pointer(load.buffer)}[{corner}];")
-        inner = [
-            *((k.name, axis.strides[side]) for k, axis in zip(terms, node.summed, strict=True)),
-            ("r", by_row),
-        ]
+        corners.append(f"const {c_type(dtype)} *{name} = &{step.pointer(load.buffer)}[{corner}];")
+        inner = [(k.name, axis.strides[side]) for k, axis in zip(terms, node.summed, strict=True)]
+        inner += [("r", by_row)] if whole == 1 else [(f"r / {whole}", by_row), (f"r % {whole}", by_whole)]
         place = f"{name}[{sum_of(inner)}]"
         factors.append(f"AT_LANES(&{place})" if by_column else place)
+        if by_column and not by_row:
+            reused += columns.size * math.prod(x.size for x in node.summed) * dtype.numpy.itemsize
     outer_loops = [(step.loop_over(x), x) for x in others]
-    outer_loops += [
-        (For("column", columns.size, "WIDTH"), columns),
-        (For("row", height, "ROWS"), rows or columns),
-    ]
-    step.indices |= {columns: "(column + c)", **({rows: "(row + r)"} if rows else {})}
-    in_tile = [For("r", f"BLOCK({height}, row, ROWS)"), For("c", f"BLOCK({columns.size}, column, WIDTH)")]
+    outer_loops.append((For("row", height, blocked), rows.blocked or columns))
+    # Row by row, results are written in order. But every row reads one operand again, which must stay cached.
+    outer_loops.insert(
+        len(outer_loops) * (reused <= _CACHE_BYTES), (For("column", columns.size, "WIDTH"), columns)
+    )
+    spelt = zip((*rows, columns), ("(row + r)", "w", "(column + c)"), strict=True)
+    step.indices |= {loop: index for loop, index in spelt if loop}
+    in_tile = [For("r", f"BLOCK({height}, row, {blocked})"), *[For("w", whole)] * (whole > 1)]
+    is_transposed = any(loop and loop.cut == 1 for loop in rows)
+    in_tile.insert(0 if is_transposed else len(in_tile), For("c", f"BLOCK({columns.size}, column, WIDTH)"))
+    own_row = "row - top + r" if whole == 1 else f"(row - top + r) * {whole} + w"
     body = [
-        f"const int top = WHOLE({height}, row, ROWS), left = WHOLE({columns.size}, column, WIDTH);",
+        f"const int top = WHOLE({height}, row, {blocked}), left = WHOLE({columns.size}, column, WIDTH);",
         *corners,
         *summing(terms, _TileSums(" * ".join(factors))),
-        f"{element} tile[ROWS][WIDTH];",
+        f"{c_type(dtype)} tile[ROWS][WIDTH];",
         "EACH_SUM AT_LANES(tile[r]) = total[r][v];",
-        *vectorized(
-            in_tile[::-1] if rows and rows.cut == 1 else in_tile,
-            step.lines({node: "tile[row - top + r][column - left + c]"}),
-        ),
+        *vectorized(in_tile, step.lines({node: f"tile[{own_row}][column - left + c]"})),
     ]
     heights, widths = (
         f"BY_CPU({', '.join(map(str, x))})" for x in ([t.rows for t in tiles], [t.vectors for t in tiles])
     )
-    return Nest(
-        outer_loops,
-        body,
-        [f"TILE({element}, {most_lanes(columns.size)}, {columns.size}, {heights}, {widths});"],
-    )
+    sizes = f"{most_lanes(columns.size)}, {columns.size}, {heights}, {widths}"
+    return Nest(outer_loops, body, [f"TILE({c_type(dtype)}, {sizes});"])

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from gradlower.analysis.slices import passed_through
 from gradlower.analysis.variables import variable_of
@@ -88,6 +88,9 @@ class Tracer:
 
     def copied(self, ref: Ref) -> Ref:
         """The same elements in a dense buffer, which other readers may share."""
+        if ref.buffer.storage is Storage.CONSTANT and ref.access.count <= ref.buffer.count:
+            value = ref.buffer.number.ravel()[ref.access.places]
+            return Buffer(ref.buffer.dtype, value.size, Storage.CONSTANT, value=value).whole
         if self._outer and self.is_invariant(ref):
             return self._outer.copied(ref)
         if ref not in self._copies:
@@ -239,13 +242,28 @@ class Tracer:
 
     def _branch(self, op: TableOp, condition: Ref, *operands: Ref) -> list[Ref]:
         results, variables = [_buffer_for(value) for value in op.results], self._assigned_by(op)
-        graphs = tuple(
-            self._inner(
-                functions_of(self._module)[name], operands, dict(enumerate(map(_alias, results))), variables
-            )
-            for name in callees(op)
+        branches = [functions_of(self._module)[name] for name in callees(op)]
+        # An operand that one branch returns as it is becomes that result in place, as in a loop.
+        kept = {
+            value.index: at
+            for branch in branches
+            for at, value in enumerate(returned(branch))
+            if isinstance(value, BlockArgument) and results[at].count > 1
+        }
+        operand_of = {at: index for index, at in kept.items()}
+
+        def traced(branch: FuncOp) -> Graph:
+            inner = dict(enumerate(map(_alias, results)))
+            arguments = dict(enumerate(operands)) | {
+                index: inner[at].whole for at, index in operand_of.items()
+            }
+            return self._inner(branch, list(arguments.values()), inner, variables)
+
+        initial = {results[at]: operands[index] for at, index in operand_of.items()}
+        fresh = [buffer for buffer in results if buffer not in initial]
+        self._control(
+            Kind.IF, tuple(map(traced, branches)), [self.dense(condition)], initial, fresh, variables
         )
-        self._control(Kind.IF, graphs, [self.dense(condition)], {}, results, variables)
         return [buffer.whole for buffer in results]
 
     def _assigned_by(self, op: TableOp) -> dict[str, Buffer]:

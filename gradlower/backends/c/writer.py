@@ -9,11 +9,13 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from gradlower.analysis.liveness import Orders
 from gradlower.analysis.placement import CALLED, Placement
+from gradlower.backends.c.description import description_of
 from gradlower.backends.c.formulas import c_type, literals
 from gradlower.backends.c.graph import Buffer, Kernel, Kind, Node, Ref, Storage
 from gradlower.backends.c.interface import Call, Interface, Slot
@@ -22,9 +24,11 @@ from gradlower.backends.c.loops import block
 from gradlower.backends.c.memory import StateAndScratch
 from gradlower.backends.c.names import quoted
 from gradlower.backends.c.scratch import Schedule, schedule_of, scratch_of
-from gradlower.backends.c.tracing import Tracer, assigned_by
-from gradlower.dialects.dtypes import DType
+from gradlower.backends.c.tracing import Tracer, assigned_by, shape_of
+from gradlower.dialects.dtypes import Array, DType
 from gradlower.dialects.functions import reachable
+from gradlower.dialects.operation import TableOp
+from gradlower.passes.compilation import Compilation
 from gradlower.passes.memory_model import MemoryModel
 from gradlower.passes.recomputation.eviction import orders_within
 from gradlower.passes.state.initializers import initializers_of
@@ -58,23 +62,24 @@ def _prelude_for(code: str) -> list[str]:
     return needed
 
 
-def memory_of_c(module: ModuleOp, entries: Sequence[FuncOp], with_code: Sequence[FuncOp]) -> MemoryModel:
+def memory_of_c(compilation: Compilation, with_code: Sequence[FuncOp]) -> MemoryModel:
     """Of what `write_c` would write."""
-    interface = Interface.of("model", with_code, reachable(module, entries), ())
+    module = compilation.module
+    interface = Interface.of("model", with_code, reachable(module, compilation.entries), {}, ())
     writer, calls = _Writer(module, interface, None), zip(with_code, interface.calls, strict=True)
     schedules = {call.key: writer.schedule(entry, call.inputs, call.outputs) for entry, call in calls}
     return StateAndScratch(schedules, interface.state_bytes)
 
 
-def write_c(
-    module: ModuleOp, entries: Sequence[FuncOp], with_code: Sequence[FuncOp], stem: str, limit: int | None
-) -> CFiles:
-    """The state has the variables of all the `entries`, and those `with_code` become functions.
+def write_c(compilation: Compilation, with_code: Sequence[FuncOp], stem: str, limit: int | None) -> CFiles:
+    """The state has the variables of all the entries, and those `with_code` become functions.
 
     Kernels run again as needed to keep the live buffers within `limit`.
     """
+    module, entries = compilation.module, compilation.entries
+    frozen = {name: _whole_value(op) for name, op in compilation.constants.items()}
     taken = [name for names, _ in _prelude() for name in names]
-    interface = Interface.of(stem, with_code, reachable(module, entries), taken)
+    interface = Interface.of(stem, with_code, reachable(module, entries), frozen, taken)
     writer = _Writer(module, interface, limit)
     functions = [writer.initializer(initializers_of(module, entries))]
     functions += (
@@ -89,7 +94,7 @@ def write_c(
         *_prelude_for("\n".join(code)),
         *writer.arrays,
         *code,
-        interface.description,
+        description_of(interface),
     ]
     return CFiles(
         "\n\n".join(parts) + "\n",
@@ -121,7 +126,7 @@ class _Writer:
 
     def function(self, entry: FuncOp, call: Call) -> str:
         calls = self._body(entry, call.inputs, call.outputs)
-        words = set(_WORD.findall(re.sub(r"/\*.*\*/", "", "\n".join(calls))))
+        words = set(_WORD.findall(re.sub(r"/\*.*\*/|(?<=->)\w+", "", "\n".join(calls))))
         parameters = ["state", "arena", *(f"the_{slot.name}" for slot in (*call.inputs, *call.outputs))]
         threads = "PARALLEL " * ("PARALLEL" in words)
         body = [
@@ -237,6 +242,10 @@ class _Writer:
             head = f"static const {c_type(buffer.dtype)} {name}[{buffer.count}] ="
             self.arrays.append("\n".join(block(head, (", ".join(row) + "," for row in rows))) + ";")
         return self._constants[key]
+
+
+def _whole_value(constant: TableOp) -> Array:
+    return np.broadcast_to(constant.attrs["value"].array, shape_of(constant.results[0]))
 
 
 def _buffer(slot: Slot, storage: Storage, name: str) -> Buffer:

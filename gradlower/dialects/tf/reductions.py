@@ -42,9 +42,11 @@ def _reduction(
     )
 
 
-def _arg_extreme(name: str, find: Callable[[Array, int], Any]) -> list[Row]:
-    signature = "x, axis:int -> output_type"
-    return op(name, signature, _reduced_shape, lambda x, axis: find(x, axis.item()), output_type=I64)
+def _arg_extreme(name: str, find: Callable[[Array, int], Any], loser: float) -> list[Row]:
+    def kernel(x: Array, axis: Array) -> Any:
+        return find(np.where(np.isnan(x), loser, x) if x.dtype.kind == "f" else x, axis.item())
+
+    return op(name, "x, axis:int -> output_type", _reduced_shape, kernel, output_type=I64)
 
 
 def _scan(name: str, combine: np.ufunc) -> list[Row]:
@@ -89,8 +91,8 @@ TABLE = [
     _reduction("All", np.logical_and, frozenset({"bool"})),
     _reduction("Any", np.logical_or, frozenset({"bool"})),
     _reduction("Mean", None, NUMBER),
-    _arg_extreme("ArgMax", np.argmax),
-    _arg_extreme("ArgMin", np.argmin),
+    _arg_extreme("ArgMax", np.argmax, -np.inf),
+    _arg_extreme("ArgMin", np.argmin, np.inf),
     _scan("Cumsum", np.add),
     _scan("Cumprod", np.multiply),
     op("L2Loss", "x -> T", lambda x: (), takes=FLOAT),

@@ -16,16 +16,16 @@ from gradlower.passes.state.initializers import initializers_of
 from gradlower.rules.driver import erase
 
 
-def turn_into_constants(module: ModuleOp, entries: Sequence[FuncOp]) -> set[str]:
-    """Drops the variables that nothing reads. Those that never change become constants: gives their names."""
-    initializers, constants = initializers_of(module, entries), set[str]()
+def turn_into_constants(module: ModuleOp, entries: Sequence[FuncOp]) -> dict[str, TableOp]:
+    """Drops the variables that nothing reads. Those that never change become constants, which it gives."""
+    initializers, constants = initializers_of(module, entries), {}
     for variable in variables_of(reachable(module, entries)).values():
         if variable.escapes:
             continue
         is_set_once = len(variable.assignments) == 1 and variable.assignments[0].parent_op() in initializers
         if is_set_once and (constant := constant_in(variable.assignments[0])):
             while variable.reads:
-                constants.add(variable.name)
+                constants[variable.name] = constant
                 replace_result(read := variable.reads.pop(), placed(constant.clone(), read))
         if not variable.reads:
             for assignment in variable.assignments:

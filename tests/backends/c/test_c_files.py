@@ -2,8 +2,10 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -55,6 +57,14 @@ def test_any_names_give_valid_c_and_cpp_and_two_models_link(tmp_path):
     assert set(runner.get_weights()) == set(AWKWARD)
 
 
+def test_clang_accepts_the_whole_prelude():
+    if not shutil.which("clang"):
+        pytest.skip("clang is missing")
+    headers = [f"-include{name}.h" for name in ("stdbool", "stdint", "math", "string")]
+    prelude = os.path.join(os.path.dirname(gradlower.__file__), "backends", "c", "prelude.h")
+    subprocess.run(["clang", *STRICT, *headers, "-fsyntax-only", "-xc", prelude], check=True)
+
+
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     keras, path = tf.keras, tmp_path_factory.mktemp("model") / "model.keras"
@@ -83,9 +93,10 @@ def test_compile_verifies_and_explains_its_output(saved, tmp_path, capsys):
     assert calls[0] == calls[1]
 
 
-def test_a_checkpoint_moves_between_targets(saved, tmp_path):
-    for target, name in (("c", "net.c"), ("litert", "net.tflite")):
-        gradlower.compile(saved, tmp_path / name, target=target, batch_size=4, weights_io=True)
+@pytest.mark.parametrize("weights_io", [False, True])
+def test_a_checkpoint_moves_between_targets(saved, tmp_path, weights_io):
+    gradlower.compile(saved, tmp_path / "net.c", target="c", batch_size=4, weights_io=weights_io)
+    gradlower.compile(saved, tmp_path / "net.tflite", batch_size=4, weights_io=True)
     in_c, on_litert = (gradlower.Runner(tmp_path / name) for name in ("net.c", "net.tflite"))
     batch = {"x": floats(4, 5), "y": np.int32([0, 2, 1, 2])}
     for source, destination in ((in_c, on_litert), (on_litert, in_c)):
@@ -95,7 +106,14 @@ def test_a_checkpoint_moves_between_targets(saved, tmp_path):
     before = in_c.get_weights()
     with pytest.raises(gradlower.InputError, match="a label is out of range"):
         in_c.call("train", **batch | {"y": np.int32([0, 3, 1, 2])})
+    if not weights_io:
+        with pytest.raises(gradlower.InputError, match=r"kernel' is a constant.*--weights-io"):
+            in_c.set_weights({name: x + x for name, x in before.items()})
     np.testing.assert_equal(in_c.get_weights(), before)
+    xs = [floats(4, 5, seed=seed) for seed in range(300)]
+    with ThreadPoolExecutor(4) as threads:
+        outputs = list(threads.map(lambda x: in_c.call("infer", x=x), xs))
+    np.testing.assert_equal(outputs, [in_c.call("infer", x=x) for x in xs])
 
 
 STEP = os.path.join(os.path.dirname(gradlower.__file__), "..", "examples", "digits", "step.mlir")
@@ -120,3 +138,16 @@ def test_a_missing_compiler_is_named(tmp_path, monkeypatch, capsys):
     assert main(["compile", STEP, "--target", "c", "-o", str(tmp_path / "net.c"), "--verify"]) == 1
     assert "cannot build with 'no-such-compiler" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_damaged_file_or_flag_is_an_error(tmp_path, monkeypatch):
+    source = gradlower.compile(STEP, path := tmp_path / "net.c", target="c")
+    with pytest.raises(gradlower.InputError, match="or use --target c"):
+        gradlower.compile(STEP, path)
+    for flags in ('"', "-fvisibility=hidden"):
+        monkeypatch.setenv("CFLAGS", flags)
+        with pytest.raises(gradlower.InputError, match="cannot build"):
+            gradlower.Runner(path)
+    path.write_bytes(source.replace(b'"f32"', b'"f33"'))
+    with pytest.raises(gradlower.InputError, match="damaged"):
+        gradlower.Runner(path)

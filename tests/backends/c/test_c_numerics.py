@@ -1,5 +1,7 @@
 """Element types, special values, and shapes that are large enough for tiles and blocks."""
 
+from functools import partial
+
 import c_builds
 import numpy as np
 import pytest
@@ -69,6 +71,17 @@ def test_infinities_and_nan():
         },
         each=True,
     )
+
+
+def test_positions_of_extremes():
+    def positions(x):
+        return tf.argmax(x, 1), tf.argmin(x, 1)
+
+    gaps = np.float32([[1, np.nan, 3, np.nan], [np.nan, 2, 1, 2], [np.nan] * 4, [np.nan, -np.inf, 0, np.inf]])
+    ties = np.round(numbers([3, 40]))
+    ties[2, 1:] = -np.inf
+    top = {f"top {k}": (partial(tf.math.top_k, k=k), ties) for k in (1, 7, 20)}
+    assert_like_tensorflow({"nan": (positions, gaps), **top}, each=True)
 
 
 def test_own_functions_are_within_three_units_in_the_last_place():
@@ -166,6 +179,8 @@ LARGE = {
     ),
     "same": convolution([4, 32, 33, 9], [3, 3, 9, 17], [1, 1], "SAME"),
     "strided": convolution([2, 11, 12, 3], [3, 2, 3, 20], [2, 3], "SAME"),
+    "even taps": convolution([2, 5, 17, 8], [2, 4, 8, 3], [1, 1], "SAME"),
+    "five taps": convolution([2, 1, 23, 9], [1, 5, 9, 4], [1, 1], "VALID"),
     "few channels": convolution([3, 20, 20, 1], [5, 5, 1, 6], [1, 1], "VALID"),
     "depthwise": convolution([2, 9, 7, 21], [3, 3, 21, 1], [2, 2], "SAME", tf.nn.depthwise_conv2d),
     "long sums": (

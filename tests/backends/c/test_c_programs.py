@@ -37,6 +37,45 @@ def test_the_code_of_a_loop_does_not_grow_with_its_length():
     assert lines(5) == lines(500)
 
 
+def test_a_loop_touches_only_the_rows_that_it_reads():
+    def every_other(i, rows):
+        return [
+            tf.cond(i % 2 == 0, lambda: tf.tensor_scatter_nd_add(rows, [[i]], [rows[i - 1]]), lambda: rows)
+        ]
+
+    programs = {
+        "index": with_gradients(lambda x, w: repeat(67, lambda i, h: [tf.tanh(h + x[-i])], w)[0]),
+        "gather": with_gradients(lambda x, w: repeat(67, lambda i, h: [tf.tanh(h + tf.gather(x, i))], w)[0]),
+        "scan": with_gradients(lambda x, w: tf.scan(lambda h, row: tf.tanh(h + row), x, w)),
+        "branch": lambda x, w: repeat(67, every_other, x),
+    }
+    inputs = floats(67, 3) - 0.5, floats(3)
+    assert_like_tensorflow({name: (program, *inputs) for name, program in programs.items()})
+    for name, program in programs.items():
+        source = gradlower.compile(exported(program, *inputs), target="c").decode()
+        loops = "".join(re.findall(r"(?s)for \(;;\).*?\n    }", source))
+        kernels = "".join(
+            x for kernel, x in re.findall(r"(?s)KERNEL \w+ (\w+\()(.*?\n})", source) if kernel in loops
+        )
+        assert kernels and not re.search(r"< (67|201);|, 804\);", loops + kernels), name
+
+
+@pytest.mark.parametrize("optimizer", ["rmsprop", "adadelta"])
+def test_an_optimizer_that_divides_a_sparse_gradient(optimizer, tmp_path):
+    layers = tf.keras.layers
+    model = tf.keras.Sequential(
+        [tf.keras.Input([3], dtype="int32"), layers.Embedding(6, 2), layers.Flatten()]
+    )
+    model.compile(optimizer, "mse")
+    gradlower.compile(model, tmp_path / "net.c", target="c", batch_size=2)
+    device, start = gradlower.Runner(tmp_path / "net.c"), model.get_weights()[0]
+    x, y = np.int32([[4, 1, 4], [0, 4, 2]]), floats(2, 6)
+    for _ in range(3):
+        device.call("train", x=x, y=y), model.train_on_batch(x, y)
+    (table,) = (value for name, value in device.get_weights().items() if name.endswith("/embeddings"))
+    np.testing.assert_allclose(table - start, model.get_weights()[0] - start, 1e-3)
+
+
 def test_what_is_overwritten_in_place_is_no_longer_needed():
     a, b, c, table = named(a=floats(4, 4), b=floats(4, 4, seed=1), c=floats(4, 4, seed=2), table=floats(6, 4))
 
