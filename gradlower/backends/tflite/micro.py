@@ -18,6 +18,7 @@ from gradlower.backends.tflite.passes.dispatch import dispatch_by_mode
 from gradlower.backends.tflite.passes.early_checks import hoist_checks
 from gradlower.backends.tflite.passes.interface import check_allocatable
 from gradlower.backends.tflite.passes.narrowing import narrow_integers
+from gradlower.backends.tflite.passes.partial_unrolling import chunk_loops
 from gradlower.backends.tflite.passes.rereading import reread_variables
 from gradlower.backends.tflite.passes.storage import store_statically
 from gradlower.backends.tflite.targets import INFER_QUANTISED_SHAPES, TfliteTarget, quantised_pass
@@ -36,6 +37,7 @@ PASSES_AFTER = {
         ),
     ),
     "drop-file-signatures": (Pass("check-inputs-allocatable", check_allocatable),),
+    "lower-control-flow": (Pass("chunk-loops", chunk_loops),),
     "lower-state": (
         Pass("store-statically", store_statically),
         Pass("narrow-integers", narrow_integers),

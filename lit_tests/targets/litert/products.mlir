@@ -31,3 +31,16 @@ func.func @shared_by_three_steps(%a: tensor<2x4xf32>, %b: tensor<2x4xf32>, %c: t
   %3 = "tf.AddN"(%0, %1, %2) : (tensor<4x4xf32>, tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
   return %3 : tensor<4x4xf32>
 }
+
+// CHECK-LABEL: @added_to_a_total
+// CHECK-NEXT: %[[X:.*]] = "tfl.concatenation"(%a, %b)
+// CHECK-NEXT: %[[DY:.*]] = "tfl.concatenation"(%b, %a)
+// CHECK-NEXT: %[[BOTH:.*]] = "tfl.batch_matmul"(%[[X]], %[[DY]])
+// CHECK-NEXT: "tfl.add"(%total, %[[BOTH]])
+// CHECK-NEXT: return
+func.func @added_to_a_total(%total: tensor<4x4xf32>, %a: tensor<2x4xf32>, %b: tensor<2x4xf32>) -> tensor<4x4xf32> {
+  %0 = "tf.MatMul"(%a, %b) <{transpose_a = true}> : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<4x4xf32>
+  %1 = "tf.MatMul"(%b, %a) <{transpose_a = true}> : (tensor<2x4xf32>, tensor<2x4xf32>) -> tensor<4x4xf32>
+  %2 = "tf.AddN"(%total, %0, %1) : (tensor<4x4xf32>, tensor<4x4xf32>, tensor<4x4xf32>) -> tensor<4x4xf32>
+  return %2 : tensor<4x4xf32>
+}

@@ -1,5 +1,7 @@
-"""What keeps a differentiated WHILE quick: lists of one unchanging value, and partial unrolling."""
+"""What keeps a differentiated WHILE quick: lists of one unchanging value, chunks, and partial unrolling."""
 
+import micro
+import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
@@ -7,6 +9,7 @@ from control_programs import layer, repeat, steps_for, with_gradients
 from oracle import exported
 from runtimes import assert_close, interpreters, invoke
 from stateful import assert_like_tensorflow, floats, named
+from tensorflow.compiler.tf2xla.python.xla import dynamic_update_slice as update
 
 import gradlower
 from gradlower.backends.tflite.passes import partial_unrolling
@@ -78,8 +81,8 @@ def test_weights_that_the_loop_assigns_are_kept_for_each_step(in_a_branch):
     assert has_a_buffer_of((4, 4), content)
 
 
-@pytest.mark.parametrize(("steps", "factor"), [(6, 6), (35, 7), (17, 1)])
-def test_the_unroll_factor_divides_the_trip_count(steps, factor):
+@pytest.mark.parametrize(("steps", "copies"), [(6, 6), (36, 12), (17, 17)])
+def test_a_loop_for_the_remainder_is_left_only_without_a_good_divisor(steps, copies):
     def forward(x, w):
         return tf.scan(lambda h, row: layer(h, w) * row, tf.stack([x + i / steps for i in range(steps)]), x)
 
@@ -95,7 +98,7 @@ def test_the_unroll_factor_divides_the_trip_count(steps, factor):
             for x in subgraphs_of(content)
             for op in x.operators
         )
-        == factor
+        == copies
     )
 
 
@@ -125,3 +128,67 @@ def test_a_loop_in_a_branch_in_the_body():
         return [tf.cond(i % 2 == 0, lambda: layer(h, w), lambda: repeat(2, lambda _, y: [layer(y, w)], h)[0])]
 
     assert_like_tensorflow(training(w, lambda x: repeat(4, body, x)[0]), [w], X)
+
+
+@pytest.fixture
+def deep_nests(monkeypatch):
+    """A few steps then cross the edges of chunks on several levels."""
+    monkeypatch.setattr(partial_unrolling, "LITERT", partial_unrolling.Tuning(3, 2, copies_invariants=False))
+    monkeypatch.setattr(partial_unrolling, "MICRO", partial_unrolling.Tuning(1, 3, copies_invariants=True))
+    monkeypatch.setattr(partial_unrolling, "_GUESSED_TRIPS", 12)
+
+
+def there_and_back(x, w):
+    there = tf.scan(lambda h, row: layer(h[None], w)[0] + row, x, tf.ones(4))
+    return tf.scan(lambda h, row: tf.sin(h) * row, there, reverse=True)
+
+
+def until_the_data_say(x, w):
+    def body(i, h, array):
+        return i + 1, layer(h, w), array.write(i, h[0] * x[i])
+
+    array = tf.TensorArray(tf.float32, 14, element_shape=[4])
+    goes_on = lambda i, *_: x[i, 0] < 5  # noqa: E731
+    return tf.while_loop(goes_on, body, (0, x[:1], array), maximum_iterations=13)[2].stack()
+
+
+def check_on_litert(content, step, runs):
+    for interpreter in interpreters(content):
+        for arguments in runs:
+            assert_close(invoke(interpreter, arguments), step(*map(tf.constant, arguments)))
+
+
+def test_chunks_at_an_unknown_length(deep_nests):
+    step = tf.function(with_gradients(there_and_back), reduce_retracing=True, autograph=False)
+    content = gradlower.compile(exported(step.python_function, tf.TensorSpec([None, 4]), floats(4, 4)))
+    check_on_litert(content, step, [(floats(n, 4), floats(4, 4)) for n in (13, 1, 2, 3, 6, 29)])
+    assert len(subgraphs_of(content)) > 16
+
+
+@pytest.mark.parametrize("forward", [there_and_back, until_the_data_say])
+def test_chunks_at_a_known_length(forward, deep_nests):
+    step, w = tf.function(with_gradients(forward), autograph=False), floats(4, 4)
+    # A 9 ends the loop that looks at the data.
+    runs = [(np.where(np.arange(17)[:, None] == end, np.float32(9), floats(17, 4)), w) for end in (0, 7, 16)]
+    text = exported(step.python_function, *runs[0])
+    check_on_litert(gradlower.compile(text), step, runs)
+    content = gradlower.compile(text, target="micro")
+    assert len(subgraphs_of(content)) > 8
+    for arguments in runs:
+        assert_close(micro.run(content, arguments), step(*map(tf.constant, arguments)))
+
+
+@pytest.mark.parametrize("target", ["litert", "micro"])
+def test_a_corner_outside_the_buffer_still_moves_to_fit(target, deep_nests):
+    def step(x):
+        write = lambda i, y: [update(y, tf.fill([1, 4], tf.cast(i, tf.float32)), tf.stack([i - 4, 0]))]  # noqa: E731
+        return repeat(20, write, x)
+
+    x = floats(9, 4)
+    expected = [np.float32([4, 5, 6, 7, 8, 9, 10, 11, 19])[:, None].repeat(4, 1)]
+    content = gradlower.compile(exported(step, x), target=target)
+    assert len(subgraphs_of(content)) > 3
+    for found in (
+        [micro.run(content, [x])] if target == "micro" else [invoke(y, [x]) for y in interpreters(content)]
+    ):
+        assert_close(found, expected)
