@@ -9,9 +9,9 @@ from gradlower.backends.c.graph import Kernel, Kind, Node
 from gradlower.backends.c.loops import For, Nest, nested, vectorized
 from gradlower.backends.c.reductions import reduction_nest
 from gradlower.backends.c.steps import Step, identity, sum_of
+from gradlower.backends.c.threads import SHARED_STEPS
 from gradlower.backends.c.tiles import contraction_nest
 
-_SHARED_STEPS = 1 << 15  # Fewer do not pay for waking the threads.
 _SHARES = 8
 _TERMS_PER_STEP = 16  # Of a contraction, in the time of one step of a map.
 
@@ -22,9 +22,7 @@ class KernelText:
         self.kind = main.kind if main.kind in _NESTS else Kind.MAP
         nest = _NESTS[self.kind](self.step, main)
         work = main.count * max(math.prod(x.size for x in main.summed) // _TERMS_PER_STEP, 1)
-        self.shared_loops = (
-            self._loops_to_share(nest) if work >= _SHARED_STEPS and not self.step.faults else 0
-        )
+        self.shared_loops = self._loops_to_share(nest) if work >= SHARED_STEPS and not self.step.faults else 0
         shared = [f"SHARED({self.shared_loops})"] * bool(self.shared_loops)
         self.body = [*nest.declarations, *shared, *nested([loop for loop, _ in nest.outer], nest.body)]
 

@@ -20,6 +20,7 @@ from gradlower.backends.c.access import Access, dense_strides, loops_for
 from gradlower.backends.c.contractions import contracted
 from gradlower.backends.c.dialect import identity_of, terms_of
 from gradlower.backends.c.graph import Buffer, Graph, Kind, Node, Ref, Storage, Summed, copy_of
+from gradlower.backends.c.threads import parts_of_sum, total_of
 from gradlower.dialects.dtypes import BOOL, Array, DType
 from gradlower.dialects.functions import callees, functions_of, returned
 from gradlower.dialects.locations import label_of
@@ -180,7 +181,14 @@ class Tracer:
             return constant(identity_of(by, result.dtype), result.dtype, result.count)
         reduced = {axis % len(sizes) for axis in op.attrs["axes"]}
         kept = [1 if axis in reduced else size for axis, size in enumerate(sizes)]
-        return self.reduced(x, Ref(result, Access.broadcast(kept, sizes)), by)
+        target = Access.broadcast(kept, sizes)
+        if by != "add" or not target.axes or target.axes[0].stride:
+            return self.reduced(x, Ref(result, target), by)
+        first, *rest = target.axes
+        parts = parts_of_sum(result, target.count, first.size)
+        in_parts = Access.of(*zip((parts, result.count), (first.size // parts, 0), *rest, strict=True))
+        partial = self.reduced(x, Ref(Buffer(result.dtype, parts * result.count), in_parts), by)
+        return total_of(self, partial, parts)
 
     def reduced(self, x: Ref, target: Ref, by: str) -> Ref:
         if target.is_whole:
@@ -204,15 +212,21 @@ class Tracer:
         }
         if 0 in sizes.values():
             return constant(identity_of("add", result.dtype), result.dtype, result.count)
-        labels = dict.fromkeys([*kept, *sizes])
+        labels = list(dict.fromkeys([*kept, *sizes]))
         strides = [
             dict(zip(term, dense_strides(shape), strict=True))
             for term, shape in zip(terms, shapes, strict=True)
         ]
+        steps, parts = math.prod(sizes.values()), 1
+        if first := next((x for x in labels if x not in kept and sizes[x] > 1), None):
+            parts = parts_of_sum(result, steps, sizes[first])
+            labels, sizes = ["part", *labels], sizes | {"part": parts, first: sizes[first] // parts}
+            strides = [own | {"part": own.get(first, 0) * sizes[first]} for own in strides]
         views = [Access.of([sizes[x] for x in labels], [own.get(x, 0) for x in labels]) for own in strides]
-        terms_each = math.prod(sizes.values()) // result.count
         stored = [x if x.buffer.is_in_memory else self.copied(x) for x in operands]
-        return contracted(self, self.aligned(list(zip(stored, views, strict=True)), [terms_each]), result)
+        partial = Buffer(result.dtype, parts * result.count)
+        loads = self.aligned(list(zip(stored, views, strict=True)), [steps // partial.count])
+        return total_of(self, contracted(self, loads, partial), parts)
 
     def _own(self, ref: Ref) -> Buffer:
         """A buffer with these elements that may be overwritten, unless something still needs them."""

@@ -24,6 +24,7 @@ from gradlower.backends.c.loops import block
 from gradlower.backends.c.memory import StateAndScratch
 from gradlower.backends.c.names import quoted
 from gradlower.backends.c.scratch import Schedule, schedule_of, scratch_of
+from gradlower.backends.c.threads import SHARED_STEPS
 from gradlower.backends.c.tracing import Tracer, assigned_by, shape_of
 from gradlower.dialects.dtypes import Array, DType
 from gradlower.dialects.functions import reachable
@@ -258,6 +259,8 @@ def _moves_bytes(node: Node) -> bool:
         return True
     if node.function not in ("copy", "set") or not node.target.is_dense:
         return False
+    if node.count >= SHARED_STEPS and node.target.buffer.root.storage is Storage.SCRATCH:
+        return False  # On one thread, it would pull the others' rows out of their caches.
     (source,) = node.loads
     if source.buffer.is_in_memory:
         return source.is_dense

@@ -187,6 +187,12 @@ LARGE = {
         lambda x: [tf.reduce_sum(x, axis) for axis in (0, 1, [0, 2], None)],
         numbers([1031, 3, 70]) + 2,
     ),
+    "sums in parts": (
+        lambda x: [tf.reduce_sum(x[::-1], axis) for axis in ([0, 1], [0, 2], None)],
+        numbers([6, 102, 90]) + 2,
+    ),
+    "product in parts": (with_gradients(tf.matmul), numbers([5, 1028]), numbers([1028, 7])),
+    "depthwise in parts": convolution([4, 12, 13, 8], [3, 3, 8, 1], [1, 1], "SAME", tf.nn.depthwise_conv2d),
 }
 
 

@@ -1,0 +1,35 @@
+"""What threads share: which kernels, and how a long sum is cut so that each has a part.
+
+The parts are fixed when the file is written, so every run adds in the same order.
+"""
+
+from __future__ import annotations
+
+import math
+
+from gradlower.backends.c.access import Access
+from gradlower.backends.c.contractions import Emitter
+from gradlower.backends.c.graph import Buffer, Kind, Ref
+
+SHARED_STEPS = 1 << 14  # Fewer do not pay for waking the threads.
+_MOST_PARTS = 4
+_FEWEST_TERMS = 512
+
+
+def parts_of_sum(result: Buffer, steps: int, outermost: int) -> int:
+    """Into how many parts to cut the outermost summed axis, which is mostly the batch.
+
+    A thread then adds up the rows that it has just computed. That pays if the parts are small beside them.
+    """
+    is_long = steps >= SHARED_STEPS and steps // result.count >= max(result.count // 2, _FEWEST_TERMS)
+    return math.gcd(outermost, _MOST_PARTS) if is_long and result.dtype.kind == "float" else 1
+
+
+def total_of(emitter: Emitter, partial: Ref, parts: int) -> Ref:
+    """Maps add the parts up, so that they fuse with what follows."""
+    if parts == 1:
+        return partial
+    count = partial.access.count // 2
+    halves = [Ref(partial.buffer, Access.of([count], [1], offset)) for offset in (0, count)]
+    sums = emitter.add(Kind.MAP, halves, Buffer(partial.buffer.dtype, count).whole, "add")
+    return total_of(emitter, sums, parts // 2)
