@@ -186,7 +186,8 @@ class Tracer:
             return self.reduced(x, Ref(result, target), by)
         first, *rest = target.axes
         parts = parts_of_sum(result, target.count, first.size)
-        in_parts = Access.of(*zip((parts, result.count), (first.size // parts, 0), *rest, strict=True))
+        axes = [(parts, result.count), (first.size // parts, 0), *rest]
+        in_parts = Access.of((size for size, _ in axes), (stride for _, stride in axes))
         partial = self.reduced(x, Ref(Buffer(result.dtype, parts * result.count), in_parts), by)
         return total_of(self, partial, parts)
 
