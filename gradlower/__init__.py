@@ -1,4 +1,4 @@
-"""Compiles TensorFlow training steps, gradient ops included, for the stock LiteRT runtime.
+"""Compiles training steps, gradient ops included, for stock LiteRT, TFLite Micro and plain C.
 
 The names in `__all__` are the public API. Everything else, every submodule included, may change.
 """
