@@ -9,8 +9,7 @@ from __future__ import annotations
 
 from xdsl.dialects.func import FuncOp, ReturnOp
 
-from gradlower.analysis.facts import Facts
-from gradlower.dialects.functions import callees, functions_of, output_names, reachable
+from gradlower.dialects.functions import callees, functions_of, output_names
 from gradlower.dialects.locations import at_op
 from gradlower.errors import LoweringError
 from gradlower.passes.compilation import Compilation
@@ -29,8 +28,7 @@ def lower_control_flow(compilation: Compilation) -> None:
         if any(map(needs_lowering, root.body.ops)):
             blocks = Blocks(module, root, compilation.settings, compilation.target.keeps_loops)
             _rebuild(root, Inliner(blocks, functions))
-            prune(root, functions_of(module), blocks.facts)
-            compilation.facts |= {x: _at_boundaries(x, blocks.facts) for x in reachable(module, [root])}
+            prune(compilation, root, blocks.facts)
     compilation.drop_unreachable_functions()
 
 
@@ -47,11 +45,3 @@ def _rebuild(function: FuncOp, inliner: Inliner) -> None:
             message = f"the output '{name}' is a list or an optional; return a tensor (TensorArray.stack)"
             raise LoweringError(at_op(function, message))
     function.body.block.add_op(ReturnOp(*results))
-
-
-def _at_boundaries(function: FuncOp, facts: Facts) -> Facts:
-    """The facts of arguments, loops and branches. Later passes infer those of other ops afresh."""
-    kept = Facts()
-    for value in (*function.args, *(x for op in function.body.ops if callees(op) for x in op.results)):
-        kept[value] = facts[value]
-    return kept

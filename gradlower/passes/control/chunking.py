@@ -10,13 +10,14 @@ from typing import Any
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from gradlower.analysis.buffered_loops import BufferedLoop
 from gradlower.analysis.facts import Facts
 from gradlower.analysis.row_accesses import INDEX_OPERAND, READ, WRITE, Buffer
 from gradlower.analysis.slices import passed_through
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import I32
-from gradlower.dialects.functions import callees, functions_of, returned, terminator
-from gradlower.dialects.operation import TableOp, discardable_attributes, set_type
+from gradlower.dialects.functions import functions_of, returned, terminator
+from gradlower.dialects.operation import discardable_attributes, set_type
 from gradlower.dialects.sizes import Dim, Size
 from gradlower.dialects.state import distinct
 from gradlower.dialects.tensor import Tensor
@@ -40,13 +41,12 @@ class _State:
 
 
 class LoopNest:
-    """The loop's condition must have no effect and use none of `buffers`. `facts` describe its body."""
+    """`facts` describe the loop's body."""
 
-    def __init__(
-        self, compilation: Compilation, loop: TableOp, facts: Facts, buffers: Mapping[int, Buffer]
-    ) -> None:
+    def __init__(self, compilation: Compilation, buffered: BufferedLoop, facts: Facts) -> None:
+        loop, buffers = buffered.op, buffered.buffers
         self._compilation, self._loop, self._buffers, self._facts = compilation, loop, buffers, Facts()
-        self._cond, self._body = (functions_of(compilation.module)[name] for name in callees(loop))
+        self._cond, self._body = buffered.cond, buffered.body
         self._invariant = set(passed_through(self._body))
         self._buffer_of = {op: at for at, buffer in buffers.items() for op in buffer.ops}
         self._arguments, self._results = facts.of(self._body.args), facts.of(loop.results)

@@ -9,12 +9,26 @@ from xdsl.ir import Operation
 
 from gradlower.analysis.facts import Facts
 from gradlower.analysis.slices import backward_slice, loop_slice
-from gradlower.dialects.functions import callees, terminator
+from gradlower.dialects.functions import callees, functions_of, reachable, terminator
 from gradlower.dialects.operation import TableOp, create_op, has_side_effects
+from gradlower.passes.compilation import Compilation
 
 
-def prune(function: FuncOp, functions: Mapping[str, FuncOp], facts: Facts) -> None:
-    """Expects each function to have one caller."""
+def prune(compilation: Compilation, root: FuncOp, facts: Facts) -> None:
+    """Also hands `facts` on to later passes. Expects each function that `root` runs to have one caller."""
+    _prune(root, functions_of(compilation.module), facts)
+    compilation.facts |= {x: _at_boundaries(x, facts) for x in reachable(compilation.module, [root])}
+
+
+def _at_boundaries(function: FuncOp, facts: Facts) -> Facts:
+    """The facts of arguments, loops and branches. Later passes infer those of other ops afresh."""
+    kept = Facts()
+    for value in (*function.args, *(x for op in function.body.ops if callees(op) for x in op.results)):
+        kept[value] = facts[value]
+    return kept
+
+
+def _prune(function: FuncOp, functions: Mapping[str, FuncOp], facts: Facts) -> None:
     block = function.body.block
     for op in reversed(list(block.ops)[:-1]):
         used = [result.index for result in op.results if result.first_use]
@@ -46,7 +60,7 @@ def _narrow(
 ) -> None:
     returning = terminator(function)
     returning.operands = [returning.operands[index] for index in results]
-    prune(function, functions, facts)
+    _prune(function, functions, facts)
     for argument in [x for x in function.args if x.index not in arguments]:
         function.body.block.erase_arg(argument, safe_erase=False)
     function.update_function_type()

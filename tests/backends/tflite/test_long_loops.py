@@ -1,4 +1,4 @@
-"""What keeps a differentiated WHILE quick: lists of one unchanging value, chunks, and partial unrolling."""
+"""What keeps a differentiated WHILE quick: lists of one unchanging value, replays, chunks and unrolling."""
 
 import micro
 import numpy as np
@@ -98,7 +98,7 @@ def test_a_loop_for_the_remainder_is_left_only_without_a_good_divisor(steps, cop
             for x in subgraphs_of(content)
             for op in x.operators
         )
-        == copies
+        == 2 * copies  # The gradient replays each step.
     )
 
 
@@ -192,3 +192,50 @@ def test_a_corner_outside_the_buffer_still_moves_to_fit(target, deep_nests):
         [micro.run(content, [x])] if target == "micro" else [invoke(y, [x]) for y in interpreters(content)]
     ):
         assert_close(found, expected)
+
+
+def gated(h, row, w):
+    gate = tf.sigmoid(h @ w + row)
+    return gate * tf.tanh(h) + (1 - gate) * row
+
+
+def buffers_in_first_loop(content, shape):
+    graph = subgraphs_of(content)[0]
+    loop = next(x for x in graph.operators if isinstance(x.builtinOptions, schema.WhileOptionsT))
+    return sum(tuple(graph.tensors[at].shape) == shape for at in loop.outputs)
+
+
+@pytest.mark.parametrize(
+    ("width", "target", "buffers"), [(4, "litert", 2), (4, "micro", 2), (200, "litert", 5)]
+)
+def test_a_gradient_replays_the_steps_unless_their_weights_are_large(width, target, buffers):
+    def forward(x, w):
+        return repeat(7, lambda i, h: [gated(h, tf.gather(x, i), w)], tf.ones([1, width]))[0]
+
+    def step(x, w):
+        with tf.GradientTape() as tape:
+            tape.watch(w)
+            y = forward(x, w)
+        return [y, tape.gradient(y, w)]
+
+    arguments = floats(7, 1, width), (floats(width, width) - 0.55) / np.float32(width**0.5)
+    content = gradlower.compile(exported(step, *arguments), target=target)
+    # The inputs are one, and the states another.
+    assert buffers_in_first_loop(content, (7, 1, width)) == buffers
+    if target == "micro":
+        assert_close(micro.run(content, arguments), step(*map(tf.constant, arguments)))
+    else:
+        check_on_litert(content, step, [arguments])
+
+
+def test_rows_that_a_loop_never_wrote_are_not_replayed():
+    def step(x):
+        def write(i, h, states, images):
+            return i + 1, h + x, states.write(i, h), images.write(i, tf.cos(h))
+
+        arrays = [tf.TensorArray(tf.float32, 7, element_shape=[4]) for _ in range(2)]
+        *_, states, images = tf.while_loop(lambda i, *_: i < 5, write, (0, x, *arrays))
+        states, images = states.stack(), images.stack()
+        return repeat(7, lambda i, y: [y + tf.gather(states, i) + tf.gather(images, i)], x)
+
+    check_on_litert(gradlower.compile(exported(step, floats(4))), step, [(floats(4),)])

@@ -1,27 +1,29 @@
 """Keeps the time of a long loop near linear, though WHILE copies the buffers that it changes every time.
 
-The loop becomes a nest in which each loop has a few iterations, so a row is copied a few times at each level.
-Repeating the innermost body gives XNNPACK larger partitions, and merges the products in a weight's gradient.
+Its gradient computes again what need not be stored. The loop becomes a nest in which each loop has a few
+iterations, so a row is copied a few times at each level. Repeating the innermost body gives XNNPACK larger
+partitions, and merges the products in a weight's gradient.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from gradlower.analysis.buffered_loops import BufferedLoop, buffered_loops
 from gradlower.analysis.facts import Facts
 from gradlower.analysis.memory import bytes_of
-from gradlower.analysis.row_accesses import Buffer, RowAccesses
-from gradlower.analysis.slices import passed_through
-from gradlower.analysis.trip_counts import Counter, TripCount, counter_of, trip_count
-from gradlower.dialects.functions import callees, functions_of, reachable, returned
-from gradlower.dialects.operation import TableOp, has_side_effects
+from gradlower.dialects.functions import callees, functions_of, reachable
+from gradlower.dialects.operation import TableOp
 from gradlower.dialects.sizes import Dim
 from gradlower.passes.compilation import Compilation
 from gradlower.passes.control.chunking import LoopNest
+from gradlower.passes.control.pruning import prune
+from gradlower.passes.control.replaying import Replay
 
 LARGE_BUFFER_BYTES = 1 << 18
 _MAX_OPS = 2500  # In the repeated body.
@@ -39,63 +41,61 @@ MICRO = Tuning(1, 32, copies_invariants=True)  # Ops and chunks take room in the
 
 
 def unroll_partially(compilation: Compilation) -> None:
-    """Runs each loop over large buffers in chunks, and repeats its body."""
+    """Runs each loop over large buffers on fewer of them and in chunks, and repeats its body."""
     _restructure_all(compilation, LITERT)
 
 
 def chunk_loops(compilation: Compilation) -> None:
-    """Runs each loop over large buffers in chunks."""
+    """Runs each loop over large buffers on fewer of them and in chunks."""
     _restructure_all(compilation, MICRO)
 
 
 def _restructure_all(compilation: Compilation, tuning: Tuning) -> None:
-    for function in reversed(reachable(compilation.module, compilation.entries)):
-        if loops := [op for op in function.body.ops if isinstance(op, TableOp) and op.name == "tf.While"]:
-            facts, iotas = Facts(), set[SSAValue]()
-            _infer(compilation, function, facts)
-            for loop in loops:
-                _restructure(compilation, loop, facts, iotas, tuning)
+    functions = reachable(compilation.module, compilation.entries)[::-1]
+    with_loops = [x for x in functions if any(op.name == "tf.While" for op in x.body.ops)]
+    for function in with_loops:
+        _replay(compilation, function)
+    for function in with_loops:
+        facts = _inferred(compilation, function)
+        for loop in buffered_loops(function, functions_of(compilation.module), facts):
+            _restructure(compilation, loop, facts, tuning)
     compilation.drop_unreachable_functions()
 
 
-def _restructure(
-    compilation: Compilation, loop: TableOp, facts: Facts, iotas: set[SSAValue], tuning: Tuning
-) -> None:
-    """Adds to `iotas` the results that hold 0, 1, 2 and so on. A gradient takes its indices from those."""
-    cond, body = (functions_of(compilation.module)[name] for name in callees(loop))
-    if any(has_side_effects(op) or callees(op) for op in cond.body.ops):
-        return
-    for function in (cond, body):
-        _infer(compilation, function, facts)
-    accesses = RowAccesses(body, facts, [at for at in passed_through(body) if loop.operands[at] in iotas])
-    untested = (x for x in body.args if not cond.args[x.index].first_use)
-    buffers = {x.index: buffer for x in untested if (buffer := accesses.buffer(x))}
-    trips = _trip_count(loop, cond, body, facts)
-    exact = trips.most if trips and trips.is_exact and _is_readable(trips.most, loop, body, facts) else None
-    most = trips.most if trips and isinstance(trips.most, int) else _GUESSED_TRIPS
-    filled = [
-        at
-        for at, buffer in buffers.items()
-        if accesses.records_its_index(buffer) and _visits_each_row(buffer, body.args[at], exact, loop, facts)
-    ]
-    factor = 1 if exact is None else _factor(most, reachable(compilation.module, [body]), facts, tuning)
-    is_copied = any(x.is_written or tuning.copies_invariants for x in buffers.values())
+def _replay(compilation: Compilation, function: FuncOp) -> None:
+    """Takes one pair of loops at a time, as each changes what is known of the others."""
+    while True:
+        facts, functions = _inferred(compilation, function), functions_of(compilation.module)
+        for writer, reader in combinations(buffered_loops(function, functions, facts), 2):
+            replay = Replay(writer, reader, facts)
+            if _most_trips(writer) * replay.saved_bytes >= LARGE_BUFFER_BYTES and replay.pays:
+                replay.apply()
+                prune(compilation, function, facts)
+                break
+        else:
+            return
+
+
+def _restructure(compilation: Compilation, loop: BufferedLoop, facts: Facts, tuning: Tuning) -> None:
+    exact, most = _exact_trips(loop, facts), _most_trips(loop)
+    factor = 1 if exact is None else _factor(most, reachable(compilation.module, [loop.body]), facts, tuning)
+    is_copied = any(x.is_written or tuning.copies_invariants for x in loop.buffers.values())
     strides = _strides(most, factor, tuning) if is_copied else [factor]
-    rows = [row for op in body.body.ops if (row := accesses.row_of(op))]
-    results: Sequence[SSAValue] = loop.results
+    rows = [row for op in loop.body.body.ops if (row := loop.accesses.row_of(op))]
     if strides != [1] and most * sum(map(bytes_of, rows)) >= LARGE_BUFFER_BYTES:
-        results = LoopNest(compilation, loop, facts, buffers).build(exact, strides)
-        _replace(loop, results, facts)
-    iotas.update(results[at] for at in filled)
+        _replace(loop.op, LoopNest(compilation, loop, facts).build(exact, strides), facts)
 
 
-def _infer(compilation: Compilation, function: FuncOp, facts: Facts) -> None:
-    ops = [op for op in function.body.ops if isinstance(op, TableOp)]
-    for value in (*function.args, *(x for op in ops if callees(op) for x in op.results)):
-        facts[value] = compilation.facts_of(function)[value]
-    for op in ops:
-        if not callees(op):
-            facts.infer(op)
+def _inferred(compilation: Compilation, root: FuncOp) -> Facts:
+    facts = Facts()
+    for function in reachable(compilation.module, [root]):
+        ops = [op for op in function.body.ops if isinstance(op, TableOp)]
+        for value in (*function.args, *(x for op in ops if callees(op) for x in op.results)):
+            facts[value] = compilation.facts_of(function)[value]
+        for op in ops:
+            if not callees(op):
+                facts.infer(op)
+    return facts
 
 
 def _replace(loop: TableOp, results: Sequence[SSAValue], facts: Facts) -> None:
@@ -107,26 +107,15 @@ def _replace(loop: TableOp, results: Sequence[SSAValue], facts: Facts) -> None:
     loop.parent.erase_op(loop)
 
 
-def _trip_count(loop: TableOp, cond: FuncOp, body: FuncOp, facts: Facts) -> TripCount | None:
-    carried = zip(cond.args, loop.operands, body.args, returned(body), strict=True)
-    counters: dict[SSAValue, Counter] = {
-        tested: counter
-        for tested, initial, argument, following in carried
-        if (counter := counter_of(facts[initial].number, argument, following, facts))
-    }
-    return trip_count(returned(cond)[0], counters, facts)
+def _most_trips(loop: BufferedLoop) -> int:
+    return loop.trips.most if loop.trips and isinstance(loop.trips.most, int) else _GUESSED_TRIPS
 
 
-def _is_readable(size: Dim, loop: TableOp, body: FuncOp, facts: Facts) -> bool:
-    """Whether the size follows from loop-carried values that keep their shape."""
+def _exact_trips(loop: BufferedLoop, facts: Facts) -> Dim | None:
+    """None unless the count follows from loop-carried values that keep their shape."""
     facts.start_over()
-    facts.passed([x for x in body.args if facts[x].shape == facts[loop.results[x.index]].shape])
-    return facts.can_read(size)
-
-
-def _visits_each_row(buffer: Buffer, value: SSAValue, trips: Dim | None, loop: TableOp, facts: Facts) -> bool:
-    counter, offset, step = buffer.cursor
-    return step == 1 and facts[loop.operands[counter]].number == -offset and facts[value].dims[0] == trips
+    facts.passed([x for x in loop.body.args if facts[x].shape == facts[loop.op.results[x.index]].shape])
+    return loop.trips.most if loop.trips and loop.trips.is_exact and facts.can_read(loop.trips.most) else None
 
 
 def _factor(trips: int, functions: Sequence[FuncOp], facts: Facts, tuning: Tuning) -> int:
