@@ -35,7 +35,7 @@ class _Version(argparse.Action):
 
 def _parser(words: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="gradlower", description="Compiles TensorFlow training steps for LiteRT."
+        prog="gradlower", description="Compiles training steps for LiteRT, TFLite Micro and plain C."
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
