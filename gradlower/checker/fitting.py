@@ -148,9 +148,8 @@ class _Fitter:
 
     def _leaf(self, pattern: model.Pattern, operand: SSAValue, shape: Shape | None, user: Row) -> SSAValue:
         draft, tensor = self.draft, self.draft.facts[operand]
-        constant, absent = (
-            row_in_family("tf" if user.is_tf else user.dialect, family) for family in ("constant", "absent")
-        )
+        constant = row_in_family(user.dialect, "constant") or row_in_family("tf", "constant")
+        absent = row_in_family(user.dialect, "absent")
         assert constant
         if isinstance(pattern, model.Equals):
             if pattern.value is None and absent:
