@@ -40,6 +40,7 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/dense_step.py
 	$(BIN)/python benchmarks/training_steps.py
 	$(BIN)/python benchmarks/long_sequences.py
+	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/mobilenet.py
 

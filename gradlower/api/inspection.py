@@ -1,10 +1,10 @@
-"""What `inspect` reports: signatures, variables, and the ops that keep a program from a target."""
+"""What `inspect` reports: signatures, variables, memory, and the ops that keep a program from a target."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
@@ -20,8 +20,13 @@ from gradlower.dialects.state import SCRATCH
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import Diagnostic, GradlowerError, LoweringError
 from gradlower.frontends.loading import Loaded
-from gradlower.passes.compilation import Options
+from gradlower.passes.compilation import Compilation, Options
+from gradlower.passes.memory_model import Plan
+from gradlower.passes.recomputation import unlimited_plan
+from gradlower.passes.recomputation.report import flops_in, has_open_loops, peak_in
 from gradlower.passes.state.weights_io import without_file_signatures
+
+_Result = TypeVar("_Result")
 
 
 def computing_ops(functions: Sequence[FuncOp]) -> list[Operation]:
@@ -35,21 +40,32 @@ def is_flex(op: Operation) -> bool:
     return op_name(op).startswith("tf.")
 
 
-def inspect(loaded: Loaded, target: Backend, signature: str | None, options: Options) -> dict[str, Any]:
-    """The report, as JSON data. It takes a compilation to find out which ops can be lowered."""
+class Inspection(NamedTuple):
+    report: dict[str, Any]  # JSON data.
+    plan: Plan | None  # Of its memory. If there is none, the report says why.
+
+
+def inspect(loaded: Loaded, target: Backend, signature: str | None, options: Options) -> Inspection:
+    """It takes a compilation to find out which ops can be lowered, and how much memory they need."""
     module = loaded.module
     entries = entry_points(module, signature)
     ops = computing_ops(reachable(module, entries))
-    file_faults = _faults(lambda: without_file_signatures(module, entries, weights_io=False))
+    _, file_faults = _attempt(lambda: without_file_signatures(module, entries, weights_io=False))
     options = replace(options, weights_io=bool(file_faults))
-    faults = _faults(lambda: target.compile(module.clone(), signature, options))
+    compiled, faults = _attempt(lambda: target.compile(module.clone(), signature, options))
+    if faults and options.memory:  # The figures then show what the budget is up against.
+        options = replace(options, memory=None)
+        compiled, _ = _attempt(lambda: target.compile(module.clone(), signature, options))
+    plan, memory = _memory(compiled) if compiled else (None, {"unknown": "it does not compile"})
+    trips = compiled.trips if compiled else {}
     obstacles: dict[str, list[Operation]] = {}
     for op in ops:
         if name := _obstacle(op, target, from_tflite=loaded.tflite is not None, faults=faults):
             obstacles.setdefault(name, []).append(op)
-    return {
+    report = {
         "target": target.name,
-        "signatures": list(map(_signature, entries)),
+        "signatures": [_signature(x) | _needs(plan, signature_key(x), trips) for x in entries],
+        "memory": memory,
         "variables": list({variable["name"]: variable for variable in _variables(ops)}.values()),
         "layers": _layers(loaded.tflite, signature) if loaded.tflite and len(entries) == 1 else [],
         "op_count": len(ops),
@@ -57,6 +73,33 @@ def inspect(loaded: Loaded, target: Backend, signature: str | None, options: Opt
         "needs_weights_io": bool(file_faults),
         "compiles": not faults,
         "errors": list(map(str, faults)),
+    }
+    return Inspection(report, plan)
+
+
+def _memory(compilation: Compilation) -> tuple[Plan | None, dict[str, Any]]:
+    try:
+        plan = compilation.memory or unlimited_plan(compilation)
+    except GradlowerError as error:
+        return None, {"unknown": error.diagnostics[0].message}
+    return plan, {
+        "counts": plan.model.total_is,
+        "bytes": plan.usage.total,
+        "fixed_bytes": plan.usage.fixed,
+        "bytes_without_budget": (plan.unlimited or plan.usage).total,
+    }
+
+
+def _needs(plan: Plan | None, key: str, trips: Mapping[str, int | None]) -> dict[str, Any]:
+    """A signature that uses files is not compiled, and so has no figures."""
+    if not plan or not (routine := plan.model.signatures.get(key)):
+        return {"peak_bytes": None, "flops": None, "has_open_loops": None, "largest_tensors": []}
+    peak = peak_in(routine, plan.orders)
+    return {
+        "peak_bytes": plan.usage.fixed + peak.bytes,
+        "flops": flops_in(routine, plan.orders, trips),
+        "has_open_loops": has_open_loops(routine, trips),
+        "largest_tensors": [holder._asdict() for holder in peak.holders],
     }
 
 
@@ -79,12 +122,11 @@ def _layers(content: bytes, signature: str | None) -> list[dict[str, Any]]:
     ]
 
 
-def _faults(attempt: Callable[[], object]) -> Sequence[Diagnostic]:
+def _attempt(action: Callable[[], _Result]) -> tuple[_Result | None, Sequence[Diagnostic]]:
     try:
-        attempt()
+        return action(), ()
     except LoweringError as error:
-        return error.diagnostics
-    return ()
+        return None, error.diagnostics
 
 
 def _obstacle(op: Operation, target: Backend, from_tflite: bool, faults: Sequence[Diagnostic]) -> str | None:

@@ -28,6 +28,7 @@ class Format(Enum):
     NPZ = "an .npz archive"
     C = "C source"
     HEADER = "a C header"
+    SVG = "a picture"
 
 
 _FORMATS = {".tflite": Format.TFLITE, ".mlir": Format.MLIR, ".c": Format.C, ".h": Format.HEADER}

@@ -172,7 +172,7 @@ def execute(arguments: Namespace, derived: Derived | None = None) -> None:
         progress.step = "writing"
         advice = list(backend.summary(compiled))
         if compiled.memory:
-            advice += report.summary(compiled.memory, {})
+            advice += report.summary(compiled.memory, compiled.trips)
         files = compiled_files(compiled, backend, output)
         content = files.pop(output)
         if arguments.header and backend.header:

@@ -66,6 +66,7 @@ class Compilation:
         self.constants: dict[str, TableOp] = {}  # The variables that became constants.
         self.dropped: list[str] = []  # The keys of the signatures that used files.
         self.notices: dict[str, None] = {}  # What the target has to say about the rules that fired.
+        self.trips: dict[str, int | None] = {}  # The most iterations of each loop, by its body's name.
         self.memory: Plan | None = None  # How the program fits its budget, if it has one.
         # Which variables are parameters depends on all the signatures, also on those that are left out.
         is_part = options.parameters_io and any(is_public(x) and x not in entries for x in self.functions)

@@ -12,9 +12,7 @@ class Usage(NamedTuple):
     """In bytes."""
 
     total: int  # What a budget bounds.
-    fixed: (
-        int  # The part that is always taken, as by variables. The rest is tensors and the gaps between them.
-    )
+    fixed: int  # Always taken, as by variables. The rest is tensors and the gaps between them.
 
 
 class MemoryModel(Protocol):

@@ -104,10 +104,14 @@ def test_run_takes_a_signature_of_a_file(command):
 
 
 def test_inspect_shows_signatures_and_variables(command):
-    assert command("inspect", counter())[1].splitlines() == [
+    lines = command("inspect", counter())[1].splitlines()
+    assert lines[:4] + lines[-6:] == [
         "signature add",
         "  input  x: float32[2]",
         "  output total: float32[2]",
+        "  peak   24 bytes",
+        "  work   2 FLOPs",
+        "136 bytes of planned tensors",
         "1 variable with 2 values",
         "  total: float32[2]",
         "7 ops, of which litert lacks none",

@@ -12,7 +12,7 @@ from typing import Protocol, runtime_checkable
 from gradlower.analysis.liveness import peak_of, timeline
 from gradlower.analysis.memory import first_of_unknown_size
 from gradlower.dialects.functions import reachable
-from gradlower.dialects.locations import at_op
+from gradlower.dialects.locations import location_of
 from gradlower.errors import Diagnostic, InputError, LoweringError, note
 from gradlower.passes.compilation import Compilation
 from gradlower.passes.memory_model import MemoryModel, Plan
@@ -37,29 +37,34 @@ class OverBudget(LoweringError):
 
 def recompute(compilation: Compilation) -> None:
     """Drops tensors and computes them again, to fit --memory. It comes last, so nothing merges the copies."""
-    if (budget := compilation.options.memory) is None:
-        return
-    if not isinstance(target := compilation.target, ModelsMemory):
-        raise InputError(f"the target {target.name} has no model of its memory, so it cannot take --memory")
-    if unknown := first_of_unknown_size(reachable(compilation.module, compilation.entries)):
-        advice = "fix the leading size with --batch-size, and any other when you export the model"
-        message = f"--memory needs every size, and that of {unknown[1].type} is not known; {advice}"
-        raise LoweringError(Diagnostic(message, notes=(note("it is here", at_op(unknown[0], "").location),)))
-    least = whole = unlimited_plan(target.memory_model(compilation))
+    if (budget := compilation.options.memory) is not None:
+        compilation.memory = plan_within(unlimited_plan(compilation), budget)
+
+
+def plan_within(whole: Plan, budget: int) -> Plan:
+    """`whole` is the program's plan as it stands. The program adopts the one that this gives."""
+    least = whole
     for plan in _aimed(whole, budget):
         if plan.usage.total <= budget:
-            compilation.memory = plan
-            return
+            return plan
     # These limits do not depend on the budget, so the least that an error gives is sure to be found again.
     for plan in _descending(whole):
         if plan.usage.total <= budget:
-            compilation.memory = plan
-            return
+            return plan
         least = min(least, plan, key=lambda x: x.usage.total)
     raise _over_budget(least, budget)
 
 
-def unlimited_plan(model: MemoryModel) -> Plan:
+def unlimited_plan(compilation: Compilation) -> Plan:
+    """The memory of a compiled program as it stands."""
+    if not isinstance(target := compilation.target, ModelsMemory):
+        raise InputError(f"the target {target.name} has no model of its memory; litert, micro and c have one")
+    if unknown := first_of_unknown_size(reachable(compilation.module, compilation.entries)):
+        op, value = unknown
+        advice = "fix the leading size with --batch-size, and any other when you export the model"
+        message = f"the memory depends on the size of a {value.type}; {advice}"
+        raise LoweringError(Diagnostic(message, notes=(note("it is here", location_of(op)),)))
+    model = target.memory_model(compilation)
     return Plan(model, model.adopt({}), {})
 
 

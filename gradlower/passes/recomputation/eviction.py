@@ -96,9 +96,8 @@ class _Run:
         for at, task in reversed(list(enumerate(self._tasks))):
             for x in task.reads:
                 self._uses[x].append(at)
-        self._waiting: defaultdict[Hashable, dict[int, int]] = defaultdict(
-            dict
-        )  # Its readers, and until when.
+        # The waiting tasks that read each tensor, and when each is due.
+        self._waiting: defaultdict[Hashable, dict[int, int]] = defaultdict(dict)
         self._segments: dict[int, _Segment] = {}
         self._resident = {x for x in self._uses if x not in self._maker}
         self._live, self._now = routine.bytes_of([*self._resident]), 0

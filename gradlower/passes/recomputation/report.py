@@ -24,7 +24,7 @@ class Holder(NamedTuple):
 
 class Peak(NamedTuple):
     bytes: int
-    holders: list[Holder]  # The largest first.
+    holders: list[Holder]  # The largest few, in order.
 
 
 def peak_in(routine: Routine, orders: Orders) -> Peak:
@@ -34,33 +34,44 @@ def peak_in(routine: Routine, orders: Orders) -> Peak:
     for life in (x for x in lives if x.bytes and x.first <= time <= x.last):
         sizes[layer := _layer_of(life)] += life.bytes
         counts[layer] += 1
-    return Peak(profile[time], [Holder(layer, size, counts[layer]) for layer, size in sizes.most_common()])
+    return Peak(
+        profile[time],
+        [Holder(layer, size, counts[layer]) for layer, size in sizes.most_common(_MOST_HOLDERS)],
+    )
 
 
 def _layer_of(life: Lifetime) -> str:
-    label = life.maker.label() if life.maker else "the inputs"
-    return re.sub(r", as the node .*", "", label) or "ops without a name"
+    """Or else the node, the tensor or the line. A converter joins the names of the ops that it fuses."""
+    label = life.maker.label() if life.maker else "(inputs)"
+    quoted = re.match(r"the (?:layer|node) '(.*?)'(?:, as the node|$)", label)
+    return quoted[1] if quoted else label.partition(";")[0] or "(unnamed)"
 
 
-def flops_in(routine: Routine, orders: Orders, trips: Mapping[str, int]) -> int:
-    """A branch counts as its dearer side, and a loop's body as often as `trips` says, or else once."""
-    return sum(
-        task.flops + max((trips.get(x.name, 1) * flops_in(x, orders, trips) for x in task.calls), default=0)
-        for task in tasks_in_order(routine, orders)
-    )
+def flops_in(routine: Routine, orders: Orders, trips: Mapping[str, int | None]) -> int:
+    """A branch counts as its dearer side, and a loop of unknown length as one iteration."""
+
+    def called(inner: Routine) -> int:
+        return (1 if (count := trips.get(inner.name)) is None else count) * flops_in(inner, orders, trips)
+
+    return sum(x.flops + max(map(called, x.calls), default=0) for x in tasks_in_order(routine, orders))
+
+
+def has_open_loops(routine: Routine, trips: Mapping[str, int | None]) -> bool:
+    called = (x for task in routine.tasks for x in task.calls)
+    return any(trips.get(x.name, 1) is None or has_open_loops(x, trips) for x in called)
 
 
 def what_holds_the_peak(plan: Plan) -> Iterator[str]:
     peaks = {key: peak_in(routine, plan.orders) for key, routine in plan.model.signatures.items()}
     if plan.usage.fixed:
-        yield f"{plan.usage.fixed} bytes are {plan.model.fixed_is}"
+        yield f"the peak includes {plural(plan.usage.fixed, 'byte')} for {plan.model.fixed_is}"
     for key, peak in sorted(peaks.items(), key=lambda item: -item[1].bytes)[:1]:
-        yield f"{peak.bytes} bytes are live at the peak of '{key}'"
-        for layer, size, count in peak.holders[:_MOST_HOLDERS]:
-            yield f"{size} of those are {plural(count, 'tensor')} of {layer}"
+        yield f"{peak.bytes} bytes of tensors are live at the peak of '{key}'"
+        for layer, size, count in peak.holders:
+            yield f"{layer} holds {size} of those, in {plural(count, 'tensor')}"
 
 
-def summary(plan: Plan, trips: Mapping[str, int]) -> Iterator[str]:
+def summary(plan: Plan, trips: Mapping[str, int | None]) -> Iterator[str]:
     head = f"peak memory: {plan.usage.total} bytes of {plan.model.total_is}"
     if not plan.unlimited:
         yield f"{head}, with no extra work"
