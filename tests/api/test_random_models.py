@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 from devices import plain_devices
 from oracle import flex_file
-from random_models import random_model
+from random_models import random_model, step
 from runtimes import assert_close
 
 import gradlower
@@ -28,13 +28,6 @@ def as_saved_model(model, batch, folder):
 
 def as_flex_file(model, batch, folder):
     return flex_file(as_saved_model(model, batch, folder))
-
-
-def step(model, x, y):
-    with tf.GradientTape() as tape:
-        loss = model.compute_loss(x, y, model(x, training=True))
-    model.optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
-    return loss
 
 
 def check_model(seed, exports, folder):

@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import layers, losses, optimizers
 
 from gradlower.samples.draw import Draw
@@ -128,11 +129,11 @@ def _optimizer(draw):
     return kind(0.02, epsilon=0.01, **how)
 
 
-def random_model(seed):
+def random_model(seed, batch_sizes=(None, None, 4, 1)):
     """A compiled model, and three batches of inputs and labels."""
     keras.utils.set_random_seed(seed)
     draw = Draw(seed)
-    batch_size, has_tokens = draw.pick(None, None, 4, 1), draw.integer(0, 3) == 0
+    batch_size, has_tokens = draw.pick(*batch_sizes), draw.integer(0, 3) == 0
     shape = (
         draw.sizes(1, 3, 5)
         if has_tokens
@@ -155,3 +156,10 @@ def random_model(seed):
         return draw.indices([size, *shape], 6) if has_tokens else draw.floats([size, *shape]), y
 
     return model, [batch(batch_size or size) for size in (3, 1, 4)]
+
+
+def step(model, x, y):
+    with tf.GradientTape() as tape:
+        loss = model.compute_loss(x, y, model(x, training=True))
+    model.optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+    return loss

@@ -6,6 +6,7 @@ refuses, cannot differentiate or takes far out of range is drawn again.
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -33,6 +34,7 @@ LEFT_OUT = (
     "|FusedBatchNorm|tf.SoftmaxCross|TensorScatterUpdate|DynamicStitch|Cumprod|OneHot|MatrixDiagV3|MaxPool3D"
 )
 TABLE_OPS = [name for name in sorted(generators()) if not re.search(LEFT_OUT, name)]
+SIZED_BY_DATA = "tf.(Where|Range|Segment)"
 LARGEST = 100
 
 
@@ -133,12 +135,15 @@ class _Following(Draw):
 
 
 class Growing:
-    def __init__(self, seed):
+    def __init__(self, seed, elements):
         self.draw = draw = Draw(seed)
         self.batches = draw.pick((3, 1, 2), (draw.integer(1, 5),))
-        self.with_empty = draw.integer(0, 11) == 0
+        self.is_static = bool(elements)
+        self.with_empty = draw.integer(0, 11) == 0 and not self.is_static
         self.program, self.floats = Program([], [], [], []), []
         rest = draw.sizes(draw.integer(0, 3), 1 - self.with_empty, draw.pick(4, 4, 4, 12))
+        if elements:
+            self.batches = (max(1, elements // math.prod(rest)),)
         self.argument([[batch, *rest] for batch in self.batches])
 
     def argument(self, shapes):
@@ -198,7 +203,7 @@ class Growing:
             raise _Unfit from None
         if len({repr(list(map(_constant_part, s.operands))) + repr(s.attributes) for s in samples}) > 1:
             raise _Unfit
-        if _lacks_a_kernel(name, samples[0]):
+        if _lacks_a_kernel(name, samples[0]) or (self.is_static and re.match(SIZED_BY_DATA, name)):
             raise _Unfit
         operands = []
         for given in zip(*(sample.operands for sample in samples), strict=True):
@@ -290,6 +295,12 @@ class Growing:
         else:
             self.op("BatchMatMulV2", x, y, adj_x=flip, adj_y=other_flip)
 
+    def squash(self, x):
+        """Keeps a tensor for the gradient. The mean stops C from fusing a whole chain into one loop."""
+        if x.arrays[0].size > 1 and self.draw.integer(0, 2) == 0:
+            x = self.op("Sub", x, self.op("Mean", x, list(range(len(x.sizes)))))
+        self.op("Tanh", self.op(self.draw.pick("Tanh", "Sin"), x))
+
     CHAINS = (
         *[arithmetic, product, reduce] * 2,
         join,
@@ -348,12 +359,19 @@ def _run(step, index):
     return [np.asarray(y) for y in results]
 
 
-def random_program(seed):
-    growing = Growing(seed)
+def random_program(seed, elements=None, is_deep=False):
+    """With `elements`, it has one batch size, at which its first argument has about that many.
+
+    A deep one keeps more tensors for its gradient.
+    """
+    growing = Growing(seed, elements)
     draw, program = growing.draw, growing.program
-    length, table_share = draw.integer(2, 12), draw.integer(0, 3)
+    length, table_share = draw.integer(8 if is_deep else 2, 12), draw.integer(0, 3)
     while len(program.steps) < length:
         growing.grow(table_share)
+        if is_deep:
+            with suppress(_Unfit):
+                growing.squash(growing.floats[-1])
     used = {id(x) for step in program.steps for x in step.operands}
     ends = [x for x in growing.floats[:-1] if id(x) not in used and draw.integer(0, 3)]
     # An extra result may be an argument, a constant, or one that is listed already.
