@@ -42,6 +42,7 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/long_sequences.py
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/large_weights.py
 	$(BIN)/python benchmarks/mobilenet.py
 
 # Each stamp stands for one of the extras in pyproject.toml.

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from gradlower.api.outputs import Format, check_output, compiled_files, compiled_outputs, written_afterwards
 from gradlower.backends import DEFAULT_TARGET, target_named
+from gradlower.backends.content import Content
 from gradlower.backends.tflite.loader import dispatched_modes
 from gradlower.backends.tflite.schema.container import unpack_model
 from gradlower.backends.tflite.writer import write_tflite
@@ -34,7 +35,7 @@ def frozen_files(
     target: str | None,
     batch_size: int | None,
     labels: File | None,
-) -> tuple[dict[str, bytes | bytearray], list[str], list[str]]:
+) -> tuple[dict[str, Content], list[str], list[str]]:
     """The content of each file that `output` stands for, the warnings, and how to run the result."""
     (module, content), arrays = read_model(model, "freeze"), read_weights(weights)
     if not has_state(module):

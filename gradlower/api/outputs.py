@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 
 from gradlower.backends.backend import Backend
+from gradlower.backends.content import Content, write_content
 from gradlower.errors import Diagnostic, InputError, Location, read_bytes
 from gradlower.frontends.mlir.text import print_mlir
 from gradlower.frontends.programs import is_tflite
@@ -52,7 +53,7 @@ def compiled_outputs(output: str | PathLike[str], backend: Backend) -> dict[str,
 
 def compiled_files(
     compilation: Compilation, backend: Backend, output: str | PathLike[str]
-) -> dict[str, bytes | bytearray]:
+) -> dict[str, Content]:
     """The content of each, without the copy of the weights that `bytes` would cost."""
     outputs = compiled_outputs(output, backend)
     if outputs[str(output)] is Format.MLIR:
@@ -104,13 +105,13 @@ def _program_format(path: Path) -> Format | None:
     return Format.MLIR if b"func.func" in content and b"\0" not in content else None
 
 
-def write_atomically(path: str | PathLike[str], content: bytes | bytearray) -> None:
+def write_atomically(path: str | PathLike[str], content: Content) -> None:
     with _drafted(path, content):
         pass
 
 
 @contextmanager
-def written_afterwards(files: Mapping[str, bytes | bytearray]) -> Iterator[None]:
+def written_afterwards(files: Mapping[str, Content]) -> Iterator[None]:
     """Drafts the files before the block, and puts them in place only if all that succeeds."""
     with ExitStack() as drafts:
         for path, content in files.items():
@@ -119,17 +120,18 @@ def written_afterwards(files: Mapping[str, bytes | bytearray]) -> Iterator[None]
 
 
 @contextmanager
-def _drafted(path: str | PathLike[str], content: bytes | bytearray) -> Iterator[None]:
+def _drafted(path: str | PathLike[str], content: Content) -> Iterator[None]:
     try:
         if Path(path).exists() and not Path(path).is_file():  # /dev/null or a pipe must not be replaced.
             with open(path, "wb") as stream:
                 yield
-                stream.write(content)
+                write_content(stream, content)
             return
         final = Path(os.path.realpath(path))
         draft = final.with_name(f".gradlower-{os.urandom(8).hex()}.tmp")
         try:
-            draft.write_bytes(content)
+            with draft.open("wb") as stream:
+                write_content(stream, content)
             if final.exists():
                 draft.chmod(final.stat().st_mode)
             yield

@@ -9,6 +9,7 @@ from typing import Protocol
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from gradlower.backends.content import Content
 from gradlower.dialects.dtypes import Array
 from gradlower.dialects.functions import entry_points
 from gradlower.interpreter import Interpreter
@@ -57,7 +58,7 @@ class Backend(Target, ABC):
         return compilation
 
     @abstractmethod
-    def files(self, compilation: Compilation, stem: str) -> Sequence[bytes | bytearray]:
+    def files(self, compilation: Compilation, stem: str) -> Sequence[Content]:
         """The content for each of `suffixes`, given the name of the output without its suffix."""
 
     @abstractmethod

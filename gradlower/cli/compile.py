@@ -78,7 +78,7 @@ def add_source_arguments(parser: ArgumentParser) -> None:
     parser.set_defaults(evaluate=False, sample_weights=False)
 
 
-def load_named_source(arguments: Namespace, derived: Derived | None = None) -> Loaded:
+def load_named_source(arguments: Namespace, derived: Derived | None = None, runs_it: bool = False) -> Loaded:
     """Prints the notices of reading at once, since a guess may be the cause of a later error."""
     request = Request(
         arguments.signature,
@@ -86,6 +86,7 @@ def load_named_source(arguments: Namespace, derived: Derived | None = None) -> L
         arguments.example and list(map(read_npz, arguments.example)),
         arguments.evaluate,
         arguments.sample_weights,
+        consumes_source=not runs_it,
     )
     loaded = load_requested(derived or arguments.source, request)
     over_progress = "\r" if sys.stderr.isatty() else ""
@@ -156,7 +157,7 @@ def execute(arguments: Namespace, derived: Derived | None = None) -> None:
             check_output_flag(path, written, arguments.source, options.rules, example)
         _check_header_flag(arguments, options.rules)
         options = replace(options, **{name: getattr(arguments, name) for name in _ADDED_SIGNATURES})
-        loaded = load_named_source(arguments, derived)
+        loaded = load_named_source(arguments, derived, runs_it=arguments.verify)
         before = "" if loaded.tflite is None else f" (before: {_census(loaded.module, len(loaded.tflite))})"
         if not arguments.verify:
             loaded = Loaded(loaded.module)  # The file's bytes are one more copy of the weights.

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from gradlower.api.outputs import Format, check_output, write_atomically
+from gradlower.backends.content import Content, write_content
 from gradlower.errors import InputError
 from gradlower.rules.library import Rules
 
@@ -21,10 +22,10 @@ def check_output_flag(
         raise InputError(f"a terminal cannot show {written.value}; redirect standard output, or name a file")
 
 
-def write_output(output: str, content: bytes | bytearray) -> int:
+def write_output(output: str, content: Content) -> int:
     """Returns the number of bytes written."""
     if output == STANDARD_STREAM:
-        sys.stdout.buffer.write(content)
+        write_content(sys.stdout.buffer, content)
         sys.stdout.flush()
     else:
         write_atomically(output, content)

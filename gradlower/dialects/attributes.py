@@ -14,7 +14,7 @@ from xdsl.ir import Attribute, BuiltinAttribute, Data
 
 from gradlower.dialects.dtypes import DType, dtype_of_attribute
 from gradlower.dialects.sizes import IllTyped, Size
-from gradlower.dialects.tensor import SMALL_CONSTANT_BYTES, Tensor, constant_of_bytes
+from gradlower.dialects.tensor import SMALL_CONSTANT_BYTES, Tensor, constant_of_bytes, copied_bytes
 from gradlower.dialects.tf_type import ShapeAttr
 
 _Number = TypeVar("_Number", bound=float)
@@ -190,7 +190,7 @@ def _dense(constant: Tensor) -> Attribute:
         whole = whole.base
     # Weights that came from bytes keep them, in place of a copy.
     is_view = isinstance(whole, bytes) and len(whole) == array.nbytes and array.flags.c_contiguous
-    content = whole if is_view else array.tobytes()
+    content = whole if is_view else copied_bytes(array)
     return builtin.DenseIntOrFPElementsAttr(constant.type, builtin.BytesAttr(content))  # type: ignore[arg-type]
 
 

@@ -207,6 +207,12 @@ def has_new_symbols(results: Iterable[Tensor], given: Iterable[Tensor]) -> bool:
     return bool(found and frozenset().union(*found).difference(*(tensor.symbols for tensor in given)))
 
 
+def copied_bytes(array: Array) -> bytes:
+    """New zeros take no memory until they are written, and an optimiser's slots start as zeros."""
+    is_zero = array.flags.c_contiguous and not array.reshape(-1).view(np.uint8).any()
+    return bytes(array.nbytes) if is_zero else array.tobytes()
+
+
 def constant_of_bytes(dtype: DType, shape: tuple[int, ...], content: bytes) -> Tensor:
     """Equal small constants are one object, so that what was inferred from one holds for the next."""
     read = _small_constant if len(content) <= SMALL_CONSTANT_BYTES else _constant

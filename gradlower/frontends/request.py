@@ -12,10 +12,12 @@ from gradlower.passes.batch_size import BatchSizes
 class Request:
     signature: str | None = None
     batch_sizes: BatchSizes = field(default_factory=BatchSizes)
-    # The rest is for a source whose signatures gradlower writes, such as a Keras model.
+    # These are for a source whose signatures gradlower writes, such as a Keras model.
     example: object = None
     evaluate: bool = False
     sample_weights: bool = False
+    # Lets reading empty TensorFlow's variables. Only for a command: a caller's own layers may share them.
+    consumes_source: bool = False
 
     def __post_init__(self) -> None:
         if self.evaluate and self.signature not in (None, "evaluate"):

@@ -169,7 +169,8 @@ class Update:
         )
 
     def apply(self, name: str, weight: SSAValue, gradient: SSAValue) -> None:
-        draft, zeros = self._draft, np.zeros_like(self._variables.trained[name])
+        draft, trained = self._draft, self._variables.trained[name]
+        zeros = np.zeros(trained.shape, trained.dtype)  # Unlike those of `zeros_like`, these take no memory.
         if self._due:
             total = self._state(f"optimizer/{name}/gradient_accumulator", zeros)
             gradient, kept = self._formulas.apply(

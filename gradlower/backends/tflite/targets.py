@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from gradlower.analysis.facts import Facts
 from gradlower.backends.backend import Backend, Reference, Runner
+from gradlower.backends.content import Pieces
 from gradlower.backends.limits import Limits
 from gradlower.backends.tflite.limits import by_name, why_not_static
 from gradlower.backends.tflite.passes.legalizing import legalize_tfl
@@ -129,10 +130,10 @@ class TfliteTarget(Backend):
         is_free = "fused" in op.row.families and not options.rules.for_op(op.row)
         return is_free and not self.why_illegal(op, Facts())
 
-    def files(self, compilation: Compilation, stem: str) -> Sequence[bytearray]:
+    def files(self, compilation: Compilation, stem: str) -> Sequence[Pieces]:
         return [self.write(compilation)]
 
-    def write(self, compilation: Compilation) -> bytearray:
+    def write(self, compilation: Compilation) -> Pieces:
         from gradlower.backends.tflite.writer import write_tflite  # LiteRT's schema is slow to import.
 
         return write_tflite(compilation.module, compilation.entries, for_micro=self.is_micro)

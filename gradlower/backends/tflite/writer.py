@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import flatbuffers
@@ -12,6 +13,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, OpResult, SSAValue
 
+from gradlower.backends.content import Pieces
 from gradlower.backends.tflite.schema import dialect as tfl
 from gradlower.backends.tflite.schema import records
 from gradlower.backends.tflite.schema.container import (
@@ -33,46 +35,49 @@ from gradlower.errors import LoweringError
 _BUFFER_ALIGNMENT = 16
 _MAX_DEPRECATED_CODE = 127
 _MAX_FILE_BYTES = (1 << 31) - (1 << 24)  # A flatbuffer's offsets are 32-bit; this leaves room for the graph.
-_BYTES_PER_TENSOR = 256  # With the op that makes it. A builder that runs out of room copies all the weights.
+_LENGTH_BYTES = 4  # In front of a vector. An offset has as many.
+_DATA_FIELD = 0  # Of the table `Buffer`.
 
 
-def write_tflite(module: ModuleOp, entries: Sequence[FuncOp], for_micro: bool = False) -> bytearray:
+def write_tflite(module: ModuleOp, entries: Sequence[FuncOp], for_micro: bool = False) -> Pieces:
     """Each entry becomes a signature, and the first one subgraph 0."""
     try:
         content = _packed(_ModelWriter(reachable(module, entries)).model(module, entries, for_micro))
-        return with_appended_files(content, records.named_bytes(module, records.APPENDED_FILES))
+        files = records.named_bytes(module, records.APPENDED_FILES)
+        return Pieces([with_appended_files(bytes(content), files)]) if files else content
     except (IllTyped, KeyError, *FLATBUFFER_FAULTS) as error:  # The text can give `tfl` attributes any value.
         raise LoweringError(at_op(module, f"a .tflite file cannot hold this program: {error}")) from None
 
 
-def _packed(model: Any) -> bytearray:
-    weight_bytes = sum(len(buffer.content) + 2 * _BUFFER_ALIGNMENT for buffer in model.buffers)
-    if weight_bytes > _MAX_FILE_BYTES:
-        raise LoweringError(
-            f"the constants take {weight_bytes >> 20} MB, and a .tflite file holds at most 2 GB"
-        )
-    graph_bytes = sum(len(subgraph.tensors) + 4 for subgraph in model.subgraphs) * _BYTES_PER_TENSOR
-    builder = flatbuffers.Builder(min(weight_bytes + graph_bytes, flatbuffers.Builder.MAX_BUFFER_SIZE))
+def _packed(model: Any) -> Pieces:
+    """The weights follow the tables, so the builder never holds them."""
+    tail: list[bytes] = []
+    size = 0
+    for buffer in (x for x in model.buffers if x.content):
+        # The schema asks for aligned data, which its generated packer does not give.
+        padding = -(size + _LENGTH_BYTES) % _BUFFER_ALIGNMENT
+        buffer.position = size + padding
+        size = buffer.position + _LENGTH_BYTES + len(buffer.content)
+        tail += [bytes(padding), len(buffer.content).to_bytes(_LENGTH_BYTES, "little"), buffer.content]
+    if size > _MAX_FILE_BYTES:
+        raise LoweringError(f"the constants take {size >> 20} MB, and a .tflite file holds at most 2 GB")
+    builder = flatbuffers.Builder()
+    builder.Prep(_BUFFER_ALIGNMENT, 0)  # The tables then end on that alignment.
     builder.Finish(model.Pack(builder), file_identifier=TFLITE_IDENTIFIER)
-    content: bytearray = builder.Bytes
-    del content[: builder.Head()]  # In place, where `Output` would copy the weights.
-    return content
+    return Pieces([bytes(builder.Output()), *tail])
 
 
-class _AlignedBuffer:
-    """The schema asks for 16-byte alignment, which its generated packer does not give."""
-
-    def __init__(self, content: bytes) -> None:
-        self.content = content
+@dataclass
+class _Buffer:
+    content: bytes
+    position: int = 0  # Of its vector, from the end of the tables.
 
     def Pack(self, builder: Any) -> Any:
-        data = None
-        if self.content:
-            builder.Prep(_BUFFER_ALIGNMENT, len(self.content))
-            data = builder.CreateByteVector(self.content)
         schema.BufferStart(builder)
-        if data is not None:
-            schema.BufferAddData(builder, data)
+        if self.content:
+            # A builder counts from the end, and refuses an offset that points past it.
+            builder.Prep(_LENGTH_BYTES, 0)
+            builder.PrependUint32Slot(_DATA_FIELD, builder.Offset() + _LENGTH_BYTES + self.position, 0)
         return schema.BufferEnd(builder)
 
 
@@ -146,7 +151,7 @@ class _ModelWriter:
         metadata |= {records.FOR_MICRO: b"1"} if for_micro else {}
         model.metadata = [schema.MetadataT(name, self.buffer(content)) for name, content in metadata.items()]
         model.operatorCodes = [_operator_code(*code) for code in self._codes]
-        model.buffers = list(map(_AlignedBuffer, self._buffers))
+        model.buffers = list(map(_Buffer, self._buffers))
         return model
 
     def buffer(self, content: bytes) -> int:

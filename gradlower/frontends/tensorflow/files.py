@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import h5py
@@ -16,6 +20,8 @@ from tensorflow.python.saved_model import load, loader_impl
 
 from gradlower.errors import InputError
 from gradlower.frontends.keras import legacy
+
+_LARGE_ARCHIVE_BYTES = 1 << 24
 
 
 def load_saved_model(folder: Path) -> Any:
@@ -71,8 +77,8 @@ def _load_keras_model(path: Path, with_optimizer: bool) -> tuple[Any, list[str]]
         # Keras says this of an optimiser that was saved before its first step, and so has no slots to lose.
         warnings.filterwarnings("ignore", "Skipping variable loading .* saved optimizer has [12] variables")
         if not h5py.is_hdf5(path):
-            with path.open("rb") as file:
-                return saving_lib.load_model(file, compile=with_optimizer, safe_mode=True), []
+            with _opened_archive(path) as source:
+                return saving_lib.load_model(source, compile=with_optimizer, safe_mode=True), []
         with legacy.respelt(path) as file:
             # A Keras that ignores safe mode for HDF5 has no such argument, and so loads nothing.
             model = legacy_h5_format.load_model_from_hdf5(file, compile=with_optimizer, safe_mode=True)
@@ -81,6 +87,19 @@ def _load_keras_model(path: Path, with_optimizer: bool) -> tuple[Any, list[str]]
             if not (model.compiled and "optimizer_weights" in file) or _restore_optimizer(model, file):
                 return model, []
     return model, ["the optimiser starts afresh: Keras 3 cannot use the state that this file holds for it"]
+
+
+@contextmanager
+def _opened_archive(path: Path) -> Iterator[Any]:
+    """Keras would hold a whole archive in memory beside the model, so it gets a large one as a folder."""
+    with ExitStack() as stack:
+        source: Any = stack.enter_context(path.open("rb"))
+        with zipfile.ZipFile(source) as archive, suppress(OSError):  # The disk may be full.
+            # An archive that would expand is left to Keras, which guards against that.
+            if _LARGE_ARCHIVE_BYTES <= sum(x.file_size for x in archive.infolist()) <= path.stat().st_size:
+                archive.extractall(folder := stack.enter_context(TemporaryDirectory()))
+                source = folder
+        yield source
 
 
 def _restore_optimizer(model: Any, file: Any) -> bool:

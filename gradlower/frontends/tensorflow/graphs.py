@@ -18,7 +18,7 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
-from gradlower.dialects.dtypes import Array, dtype_of_numpy
+from gradlower.dialects.dtypes import Array, DType, dtype_of_numpy
 from gradlower.dialects.functions import EXPORTED_NAMES, Interface, is_public, name_attributes
 from gradlower.dialects.state import (
     assignment,
@@ -29,13 +29,14 @@ from gradlower.dialects.state import (
     new_function,
     placed,
 )
-from gradlower.dialects.tensor import Tensor
+from gradlower.dialects.tensor import Tensor, constant_of_bytes, copied_bytes
 from gradlower.errors import InputError
 from gradlower.frontends.mlir.text import parse_mlir
 from gradlower.frontends.tensorflow.nodes import GraphText
 
 # Nearly every op has these attributes, which say nothing here and slow the parser.
 _PLACEMENT = re.compile(r' \{(?:_class = \[[^\]\n]*\], )?device = ""\} : ')
+_EMPTIED_BYTES = 1 << 16  # A smaller variable saves little, and may be Keras's global seed.
 
 
 @dataclass
@@ -74,7 +75,8 @@ class Signatures:
             for name, value in original.items():
                 variables[name].assign(value)
 
-    def module(self, source: str) -> ModuleOp:
+    def module(self, source: str, empties_variables: bool = False) -> ModuleOp:
+        """Emptying each variable once it is copied saves memory, and leaves the functions unfit to run."""
         variables = self.variables()
         handles = {id(v.handle): handle_op(name, _held(name, v)) for name, v in variables.items()}
         initializer = "initialize" if variables else None
@@ -90,7 +92,8 @@ class Signatures:
                 entry.body.block.insert_op_before(call_once(initializer), entry.body.block.ops.first)  # type: ignore[arg-type]
             functions += [entry, *private]
         if initializer:
-            ops = [op for name, v in variables.items() for op in assignment(name, _constant(v, name))]
+            values = {name: _initial_value(name, v, empties_variables) for name, v in variables.items()}
+            ops = [op for name, value in values.items() for op in assignment(name, value)]
             functions.append(new_function(initializer, ops))
         return ModuleOp(functions)
 
@@ -155,16 +158,26 @@ def _captured(capture: Any, key: str, handles: Mapping[int, Operation]) -> Opera
 def _held(name: str, variable: Any) -> Tensor:
     if not variable.shape.is_fully_defined():
         raise InputError(f"the variable '{name}' has the shape {variable.shape}; create it with a fixed one")
-    value = _constant(variable, f"the variable '{name}'")
-    return Tensor(value.dtype, value.shape)
+    return Tensor(_dtype(variable, f"the variable '{name}'"), tuple(variable.shape))
+
+
+def _initial_value(name: str, variable: Any, empties: bool) -> Tensor:
+    value = _constant(variable, name)
+    if empties and value.array.nbytes >= _EMPTIED_BYTES:
+        tf.raw_ops.AssignVariableOp(resource=variable.handle, value=tf.constant([], variable.dtype))
+    return value
+
+
+def _dtype(tensor: Any, what: str) -> DType:
+    if tensor.dtype.is_numpy_compatible and (dtype := dtype_of_numpy(np.dtype(tensor.dtype.as_numpy_dtype))):
+        return dtype
+    raise InputError(f"{what} holds {tensor.dtype.name} elements; only numbers and booleans can be stored")
 
 
 def _constant(tensor: Any, what: str) -> Tensor:
-    if not tensor.dtype.is_numpy_compatible or not dtype_of_numpy(np.dtype(tensor.dtype.as_numpy_dtype)):
-        raise InputError(
-            f"{what} holds {tensor.dtype.name} elements; only numbers and booleans can be stored"
-        )
-    return Tensor.of(np.asarray(tensor.numpy()))
+    """Makes one copy, as bytes, which the op's attribute and the written file then share."""
+    dtype, view = _dtype(tensor, what), np.asarray(tf.convert_to_tensor(tensor)._numpy())
+    return constant_of_bytes(dtype, view.shape, copied_bytes(view))
 
 
 def _tensors_in(structure: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:

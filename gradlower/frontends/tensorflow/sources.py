@@ -5,9 +5,12 @@ Importing this module does not import TensorFlow.
 
 from __future__ import annotations
 
+import ctypes
 import logging
 import os
+import platform
 import re
+import sys
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 _LIBRARIES = ("tensorflow", "keras")
 _KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 _TERMINAL_STYLE = re.compile(r"\x1b\[\d+m")  # Keras prints part of its errors in bold.
+_M_MMAP_THRESHOLD, _MAPPED_BYTES = -3, 1 << 18  # A block of this size gets pages of its own.
 
 
 def needs_tensorflow(source: object) -> bool:
@@ -51,6 +55,8 @@ def read_tensorflow(source: Any, request: Request) -> tuple[ModuleOp, Signatures
     if not all(map(find_spec, _LIBRARIES)):
         message = "reading this needs TensorFlow; install it with: pip install 'gradlower[tensorflow]'"
         raise InputError(Diagnostic(message, place))
+    if request.consumes_source and "tensorflow" not in sys.modules:
+        _give_freed_memory_back()
     with _quiet():
         try:
             loaded, notices = _loaded(path, request.signature) if path else (source, [])
@@ -66,7 +72,14 @@ def read_tensorflow(source: Any, request: Request) -> tuple[ModuleOp, Signatures
                 Diagnostic("TensorFlow cannot load or trace this", place, _reasons(error))
             ) from error
         signatures.notices += notices
-        return signatures.module(str(path or type(source).__name__)), signatures
+        return signatures.module(str(path or type(source).__name__), request.consumes_source), signatures
+
+
+def _give_freed_memory_back() -> None:
+    """Otherwise oneDNN's allocator keeps it for good, and glibc leaves holes between the weights."""
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _MAPPED_BYTES)
 
 
 def _reasons(error: BaseException) -> tuple[Diagnostic, ...]:

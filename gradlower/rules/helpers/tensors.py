@@ -14,6 +14,8 @@ from gradlower.dialects.tensor import Tensor
 from gradlower.rules.builder import Builder
 from gradlower.rules.calls import context_free
 
+_SPLAT_BLOCK = 1 << 16  # The elements that are copied at a time, to be compared.
+
 
 def shape(x: Tensor) -> Shape:
     """The sizes of `x`, as a list. Unknown ones can be used in arithmetic and as operands."""
@@ -80,12 +82,11 @@ def is_known(x: Tensor) -> bool:
 
 def is_splat(x: Tensor) -> bool:
     """Whether `x` is a constant whose elements are all the same."""
-    constant = x.constant
-    return (
-        constant is not None
-        and constant.size > 0
-        and constant.flat[0].tobytes() * constant.size == constant.tobytes()
-    )
+    if (constant := x.constant) is None or constant.size == 0:
+        return False
+    first, flat = constant.flat[0].tobytes(), constant.ravel("K")
+    blocks = (flat[at : at + _SPLAT_BLOCK] for at in range(0, flat.size, _SPLAT_BLOCK))
+    return all(first * block.size == block.tobytes() for block in blocks)
 
 
 @context_free

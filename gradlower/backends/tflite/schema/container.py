@@ -68,13 +68,11 @@ def appended_files(content: bytes) -> dict[str, bytes]:
         raise IllTyped(f"its appended archive is damaged ({error})") from None
 
 
-def with_appended_files(content: bytearray, files: Mapping[str, bytes]) -> bytearray:
+def with_appended_files(content: bytes, files: Mapping[str, bytes]) -> bytes:
     """An archive's offsets count from the start of the file, so it is written anew."""
-    if not files:
-        return content
     whole = io.BytesIO(content)
     whole.seek(0, io.SEEK_END)
     with zipfile.ZipFile(whole, "w") as archive:
         for name, data in files.items():
             archive.writestr(zipfile.ZipInfo(name), data)
-    return bytearray(whole.getbuffer())
+    return whole.getvalue()
