@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import keras
@@ -54,7 +55,9 @@ def saved_model(model, folder):
 
 def inference_file(model, folder):
     """Through `gradlower trainable`."""
-    (source := folder / "model.tflite").write_bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())
+    with redirect_stdout(sys.stderr):  # Keras lists the model's signature.
+        content = tf.lite.TFLiteConverter.from_keras_model(model).convert()
+    (source := folder / "model.tflite").write_bytes(content)
     return "trainable", source, "--loss", LOSS, "--optimizer", "adam", "--layers", "all"
 
 

@@ -8,7 +8,6 @@ partitions, and merges the products in a weight's gradient.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import combinations
 from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
@@ -66,7 +65,11 @@ def _replay(compilation: Compilation, function: FuncOp) -> None:
     """Takes one pair of loops at a time, as each changes what is known of the others."""
     while True:
         facts, functions = _inferred(compilation, function), functions_of(compilation.module)
-        for writer, reader in combinations(buffered_loops(function, functions, facts), 2):
+        loops: dict[object, BufferedLoop] = {x.op: x for x in buffered_loops(function, functions, facts)}
+        pairs = dict.fromkeys(
+            (x.owner, y.op) for y in loops.values() for x in y.op.operands if x.owner in loops
+        )
+        for writer, reader in ((loops[first], loops[second]) for first, second in pairs):
             replay = Replay(writer, reader, facts)
             if _most_trips(writer) * replay.saved_bytes >= LARGE_BUFFER_BYTES and replay.pays:
                 replay.apply()
