@@ -152,6 +152,12 @@ def _runs(op: TableOp, target: Backend) -> bool:
     for producer in (operand.owner for operand in op.operands):
         if in_family(producer, "literal"):
             facts.infer(producer)
+    # A size that is declared unknown mostly follows from the inputs'. Where it does not, compiling says so.
+    for result in op.results:
+        if (tensor := facts[result]).shape:
+            facts[result] = replace(
+                tensor, shape=tuple(1 if isinstance(n, Size) else n for n in tensor.shape)
+            )
     return not target.why_illegal(op, facts)
 
 

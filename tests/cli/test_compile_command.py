@@ -6,6 +6,7 @@ import threading
 
 import numpy as np
 import pytest
+from inference_files import classifier
 from runtimes import interpreters
 from tflite_files import Model, counter, relu_gradient
 
@@ -142,3 +143,9 @@ def test_progress_shows_on_a_terminal_only_and_clears_itself(monkeypatch, is_ter
         drawn.wait(30 if is_terminal else 0.05)
     text = "".join(written)
     assert ("reading: 0 s" in text and text.endswith("\r\x1b[K")) if is_terminal else not text
+
+
+@pytest.mark.parametrize(("int8", "lacked"), [(False, ["tfl.fully_connected"]), (True, [])])
+def test_inspect_does_not_blame_micros_ops_for_an_open_batch_size(command, int8, lacked):
+    _, said = command("inspect", classifier(int8=int8), "--target", "micro", "--batch-size", "1", "--json")
+    assert [op["name"] for op in json.loads(said)["unsupported_ops"]] == lacked
