@@ -34,13 +34,13 @@ func.func private @body(%i: tensor<i32>, %list: !list, %x: tensor<*xf32>) -> (te
 // SHORT-NEXT:    "tf.Pack"
 // SHORT-NEXT:    return
 
-// With large buffers, the loop becomes a nest. Its inner loop works on 40 rows, and takes ten steps at a time.
+// With large buffers, the loop becomes a nest. Its inner loop works on 25 rows, and takes five steps at a time.
 // RUN: sed 's/tensor<2xf32>/tensor<2000xf32>/' %s | gradlower opt --lower-control-flow --unroll-partially | filecheck %s --check-prefix WIDE
 // WIDE-LABEL:    private @chunk_body(
-// WIDE:          "tf.GatherV2"{{.*}} -> tensor<40x2000xf32>
-// WIDE:          "tf.While"{{.*}} -> (tensor<i32>, tensor<2000xf32>, tensor<40x2000xf32>, tensor<i32>, tensor<i32>)
-// WIDE:          "tf.XlaDynamicUpdateSlice"{{.*}}(tensor<100x2000xf32>, tensor<40x2000xf32>, tensor<2xi32>)
-// WIDE-COUNT-10: "tf.Tanh"
+// WIDE:          "tf.GatherV2"{{.*}} -> tensor<25x2000xf32>
+// WIDE:          "tf.While"{{.*}} -> (tensor<i32>, tensor<2000xf32>, tensor<25x2000xf32>, tensor<i32>, tensor<i32>)
+// WIDE:          "tf.XlaDynamicUpdateSlice"{{.*}}(tensor<100x2000xf32>, tensor<25x2000xf32>, tensor<2xi32>)
+// WIDE-COUNT-5: "tf.Tanh"
 // WIDE-NOT:      "tf.Tanh"
 
 // For Micro the body stays single.

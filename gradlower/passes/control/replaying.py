@@ -20,8 +20,8 @@ from gradlower.dialects.operation import effect_of
 from gradlower.dialects.table import Effect
 from gradlower.rules.builder import inserted
 
-# The bytes that replayed ops may read for each byte that is no longer stored. Storing one copies it 17 to 37
-# times in a loop of 127 to 1,000 steps.
+# The bytes that replayed ops may read for each byte that is no longer stored. A nest copies a stored byte
+# about 13 times at each of its two or three levels.
 _MAX_TRAFFIC = 20
 
 

@@ -81,7 +81,7 @@ def test_weights_that_the_loop_assigns_are_kept_for_each_step(in_a_branch):
     assert has_a_buffer_of((4, 4), content)
 
 
-@pytest.mark.parametrize(("steps", "copies"), [(6, 6), (36, 12), (17, 17)])
+@pytest.mark.parametrize(("steps", "copies"), [(6, 6), (36, 6), (17, 9)])
 def test_a_loop_for_the_remainder_is_left_only_without_a_good_divisor(steps, copies):
     def forward(x, w):
         return tf.scan(lambda h, row: layer(h, w) * row, tf.stack([x + i / steps for i in range(steps)]), x)

@@ -35,7 +35,7 @@ class Tuning(NamedTuple):
     copies_invariants: bool  # Whether each iteration also copies the buffers that it only reads.
 
 
-LITERT = Tuning(16, 8, copies_invariants=False)  # See "Long sequences" in docs/performance.md.
+LITERT = Tuning(8, 5, copies_invariants=False)  # With 16 and 8, an LSTM of 997 steps takes 13% longer.
 MICRO = Tuning(1, 32, copies_invariants=True)  # Ops and chunks take room in the arena, so it gets few.
 
 
