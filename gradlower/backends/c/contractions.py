@@ -26,6 +26,10 @@ CPUS = (Cpu(64, 32), Cpu(32, 16), Cpu(16, 32), Cpu(16, 16), Cpu(0, 32))
 _SHUFFLE_COST = 1.5  # Of an element that is moved on its own.
 _MOST_WHOLE_ROWS = 7  # They fit the registers of every CPU.
 _LATENCY = 4  # Of a multiply-add.
+_SUM_LANES = 16  # Of a reduction. The terms that are left over are added one by one.
+# Places this far apart compete for one set of the cache, which holds only a few of them.
+_SET_BYTES, _LINE_BYTES, _MOST_ROWS_IN_A_SET = 4096, 64, 7
+_MANY_USES = 256  # Of each element, beside which a copy costs little.
 
 
 class Tile(NamedTuple):
@@ -52,6 +56,8 @@ class Emitter(Protocol):
 
     def copied(self, ref: Ref) -> Ref: ...
 
+    def spread(self, ref: Ref, places: Access) -> Buffer: ...
+
     def is_invariant(self, ref: Ref) -> bool: ...
 
     def reduced(self, x: Ref, target: Ref, by: str) -> Ref: ...
@@ -64,12 +70,19 @@ def contracted(emitter: Emitter, operands: Sequence[Ref], result: Buffer) -> Ref
     kept = [x for x in loops if x.cut >= terms]
     costs = {x: _tiled_cost(emitter, operands, loops, kept, x) for x in kept if any(_strides(operands, x))}
     best = min(costs, key=costs.__getitem__, default=None)
-    is_dense = loops and set(_strides(operands, loops[-1])) <= {0, 1}
-    plain_cost = steps / (min(loops[-1].size, 16) if is_dense else 1) * 1.5 + 16 * result.count
-    if best is None or result.dtype.kind != "float" or plain_cost < costs[best]:
-        products = emitter.add(Kind.MAP, list(operands), Buffer(result.dtype, steps).whole, "mul")
-        return emitter.reduced(products, Ref(result, Access.of([result.count, terms], [1, 0])), "add")
-    packed = [_packed(emitter, operand, loops, best) for operand in operands]
+    if best and terms > 1 and result.dtype.kind == "float":
+        if costs[best] <= _dot_cost(emitter, operands, loops, result):
+            return _tiled(emitter, operands, result, best)
+        operands = [_packed(emitter, operand, loops, loops[-1]) for operand in operands]
+    products = emitter.add(Kind.MAP, list(operands), Buffer(result.dtype, steps).whole, "mul")
+    return emitter.reduced(products, Ref(result, Access.of([result.count, terms], [1, 0])), "add")
+
+
+def _tiled(emitter: Emitter, operands: Sequence[Ref], result: Buffer, along: Loop) -> Ref:
+    terms = operands[0].access.count // result.count
+    loops = _loops(operands, terms)
+    kept = [x for x in loops if x.cut >= terms]
+    packed = [_staggered(emitter, _packed(emitter, x, loops, along), loops) for x in operands]
     loads = [
         Ref(
             x.buffer,
@@ -78,7 +91,7 @@ def contracted(emitter: Emitter, operands: Sequence[Ref], result: Buffer) -> Ref
         for x in packed
     ]
     summed = tuple(Summed(x.size, _strides(packed, x)) for x in _loops(packed, terms) if x.cut < terms)
-    return emitter.add(Kind.CONTRACT, loads, result.whole, summed=summed, cut=best.cut // terms)
+    return emitter.add(Kind.CONTRACT, loads, result.whole, summed=summed, cut=along.cut // terms)
 
 
 def _loops(operands: Sequence[Ref], terms: int) -> list[Loop]:
@@ -98,16 +111,27 @@ def _moving(operand: Ref, loops: Sequence[Loop]) -> list[Loop]:
 def _tiled_cost(
     emitter: Emitter, operands: Sequence[Ref], loops: Sequence[Loop], kept: Sequence[Loop], along: Loop
 ) -> float:
-    rows, (tile, *_) = best_rows(operands, kept, along)
+    rows = best_rows(operands, kept, along)
+    tile = _tile(operands, rows, along, CPUS[0])
     planes = operands[0].access.count / along.size / math.prod(rows.sizes)
-    moved = sum(
+    scattered = math.prod(loop.size for loop in kept) * (along is not kept[-1])
+    return planes * tile.cost + _SHUFFLE_COST * scattered + _packing_cost(emitter, operands, loops, along)
+
+
+def _dot_cost(emitter: Emitter, operands: Sequence[Ref], loops: Sequence[Loop], result: Buffer) -> float:
+    """With the vectors along the terms and no tile, which suits a result with very few columns."""
+    along = loops[-1]
+    additions = operands[0].access.count / along.size * sum(divmod(along.size, _SUM_LANES))
+    return 1.5 * additions + _SUM_LANES * result.count + _packing_cost(emitter, operands, loops, along)
+
+
+def _packing_cost(emitter: Emitter, operands: Sequence[Ref], loops: Sequence[Loop], along: Loop) -> float:
+    return _SHUFFLE_COST * sum(
         math.prod(loop.size for loop in _moving(operand, loops))
         / (16 if emitter.is_invariant(operand) else 1)
         for operand in operands
         if operand.access.stride_at(along.cut) not in (0, 1)
     )
-    scattered = math.prod(loop.size for loop in kept) * (along is not kept[-1])
-    return planes * tile.cost + _SHUFFLE_COST * (moved + scattered)
 
 
 def _packed(emitter: Emitter, operand: Ref, loops: Sequence[Loop], along: Loop) -> Ref:
@@ -122,27 +146,49 @@ def _packed(emitter: Emitter, operand: Ref, loops: Sequence[Loop], along: Loop) 
     return Ref(copy, Access.of([loop.size for loop in loops], [strides.get(loop, 0) for loop in loops]))
 
 
-def best_rows(operands: Sequence[Ref], kept: Sequence[Loop], along: Loop) -> tuple[Rows, list[Tile]]:
-    """A tile's rows, and the tile for each of CPUS."""
-    size = operands[0].buffer.dtype.numpy.itemsize
+def _staggered(emitter: Emitter, operand: Ref, loops: Sequence[Loop]) -> Ref:
+    """`operand`, from a copy with a gap after each row if its terms would evict each other from the cache."""
+    access, size = operand.access, operand.buffer.dtype.numpy.itemsize
+    row, count = access.stride_at(1), operand.buffer.count
+    is_crowded = row > 0 and 2 * row * size % _SET_BYTES == 0 and loops[-1].size > 4 * _MOST_ROWS_IN_A_SET
+    if not is_crowded or count % row or access.count < _MANY_USES * count:
+        return operand
+    places = Access.of([count // row, row], [row + _LINE_BYTES // size, 1])
+    seen = places.seen_through(access)
+    if seen is None or not set(seen.cuts) <= {loop.cut for loop in loops}:
+        return operand
+    return Ref(emitter.spread(operand.buffer.whole, places), seen)
 
-    def moving(loop: Loop | None) -> list[bool]:
-        return [bool(loop and operand.access.stride_at(loop.cut)) for operand in operands]
 
-    def tile(rows: Rows, cpu: Cpu) -> Tile:
-        moves = tuple(zip(moving(rows.blocked), moving(along), strict=True))
-        return _best_tile(cpu, cpu.vector_bytes // size, *rows.sizes, along.size, moves)
-
+def best_rows(operands: Sequence[Ref], kept: Sequence[Loop], along: Loop) -> Rows:
     def cost(rows: Rows) -> float:
         # Of two that are about as good, the inner one reads less far apart.
         distance = math.log2(rows.blocked.cut) / 50 if rows.blocked else 0
-        cycles = tile(rows, CPUS[0]).cost * 32 + tile(rows, CPUS[-1]).cost
-        return cycles * (1 + distance) / math.prod(rows.sizes)
+        widest, scalar = (_tile(operands, rows, along, cpu) for cpu in (CPUS[0], CPUS[-1]))
+        return (widest.cost * 32 + scalar.cost) * (1 + distance) / math.prod(rows.sizes)
 
     others = [loop for loop in kept if loop != along]
-    pairs = (x for x in pairwise(others) if x[1].size <= _MOST_WHOLE_ROWS and moving(x[0]) == moving(x[1]))
-    best = min([*map(Rows, others), *starmap(Rows, pairs)], key=cost, default=Rows())
-    return best, [tile(best, cpu) for cpu in CPUS]
+    short = (x for x in pairwise(others) if x[1].size <= _MOST_WHOLE_ROWS)
+    pairs = (x for x in short if _moves(operands, x[0]) == _moves(operands, x[1]))
+    return min([*map(Rows, others), *starmap(Rows, pairs)], key=cost, default=Rows())
+
+
+def tiles_for(operands: Sequence[Ref], rows: Rows, along: Loop) -> list[Tile]:
+    """For each of CPUS. Rows that share a set of the cache, in an operand or in the result, must be few."""
+    strides = [*_strides(operands, rows.blocked), rows.blocked.cut] if rows.blocked else []
+    is_crowded = any(x and x * operands[0].buffer.dtype.numpy.itemsize % _SET_BYTES == 0 for x in strides)
+    return [_tile(operands, rows, along, cpu, is_crowded and cpu.vector_bytes > 0) for cpu in CPUS]
+
+
+def _moves(operands: Sequence[Ref], loop: Loop | None) -> list[bool]:
+    return [bool(loop and operand.access.stride_at(loop.cut)) for operand in operands]
+
+
+def _tile(operands: Sequence[Ref], rows: Rows, along: Loop, cpu: Cpu, is_crowded: bool = False) -> Tile:
+    lanes = cpu.vector_bytes // operands[0].buffer.dtype.numpy.itemsize
+    moves = tuple(zip(_moves(operands, rows.blocked), _moves(operands, along), strict=True))
+    most_rows = _MOST_ROWS_IN_A_SET * rows.sizes[1] if is_crowded else cpu.registers
+    return _best_tile(cpu, lanes, *rows.sizes, along.size, moves, most_rows)
 
 
 def most_lanes(width: int) -> int:
@@ -152,13 +198,19 @@ def most_lanes(width: int) -> int:
 
 @cache
 def _best_tile(
-    cpu: Cpu, lanes: int, height: int, whole: int, width: int, moves: Sequence[tuple[bool, bool]]
+    cpu: Cpu,
+    lanes: int,
+    height: int,
+    whole: int,
+    width: int,
+    moves: Sequence[tuple[bool, bool]],
+    most_rows: int,
 ) -> Tile:
     """`moves` says for each operand whether it changes from row to row, and from lane to lane."""
     lanes = max(1, min(lanes, most_lanes(width)))
     tiles = []
     for vectors in range(1, min(-(-width // lanes), 8) + 1):
-        for rows in range(whole, min(height * whole, cpu.registers // vectors) + 1, whole):
+        for rows in range(whole, min(height * whole, cpu.registers // vectors, most_rows) + 1, whole):
             loads = [(rows if by_row else 1) * (vectors if by_lane else 1) for by_row, by_lane in moves]
             is_reused = min(loads) < rows * vectors
             if (sums := rows * vectors) + (min(loads) if is_reused else 1) + 2 > cpu.registers:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from gradlower.backends.c.contractions import best_rows, most_lanes
+from gradlower.backends.c.contractions import best_rows, most_lanes, tiles_for
 from gradlower.backends.c.formulas import c_type
 from gradlower.backends.c.graph import Node
 from gradlower.backends.c.loops import For, Nest, summing, vectorized
@@ -32,7 +32,8 @@ class _TileSums(NamedTuple):
 
 def contraction_nest(step: Step, node: Node) -> Nest:
     columns, dtype = next(x for x in step.loops if x.cut == node.cut), node.target.buffer.dtype
-    rows, tiles = best_rows(node.loads, step.loops, columns)
+    rows = best_rows(node.loads, step.loops, columns)
+    tiles = tiles_for(node.loads, rows, columns)
     (height, whole), others = rows.sizes, [x for x in step.loops if x not in (*rows, columns)]
     blocked = "ROWS" if whole == 1 else f"ROWS / {whole}"
     terms = [For(f"k{at}", axis.size) for at, axis in enumerate(node.summed)]
@@ -50,10 +51,10 @@ def contraction_nest(step: Step, node: Node) -> Nest:
             reused += columns.size * math.prod(x.size for x in node.summed) * dtype.numpy.itemsize
     outer_loops = [(step.loop_over(x), x) for x in others]
     outer_loops.append((For("row", height, blocked), rows.blocked or columns))
-    # Row by row, results are written in order. But every row reads one operand again, which must stay cached.
-    outer_loops.insert(
-        len(outer_loops) * (reused <= _CACHE_BYTES), (For("column", columns.size, "WIDTH"), columns)
-    )
+    # Row by row, results are written in order. But every row reads one operand again, which must stay cached
+    # unless the result is much larger.
+    is_row_by_row = reused <= max(_CACHE_BYTES, node.target.buffer.bytes // 4)
+    outer_loops.insert(len(outer_loops) * is_row_by_row, (For("column", columns.size, "WIDTH"), columns))
     spelt = zip((*rows, columns), ("(row + r)", "w", "(column + c)"), strict=True)
     step.indices |= {loop: index for loop, index in spelt if loop}
     in_tile = [For("r", f"BLOCK({height}, row, {blocked})"), *[For("w", whole)] * (whole > 1)]

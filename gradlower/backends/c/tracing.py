@@ -98,6 +98,12 @@ class Tracer:
             self._copies[ref] = self.graph.add(copy_of(ref, self._origin)).target
         return self._copies[ref]
 
+    def spread(self, ref: Ref, places: Access) -> Buffer:
+        """A buffer with the same elements at these places, and nothing defined between them."""
+        count = 1 + sum((size - 1) * stride for size, stride in places.axes)
+        base, target = Buffer(ref.buffer.dtype, count, owner=self.graph), Buffer(ref.buffer.dtype, count)
+        return self.add(Kind.STORE, [ref], Ref(target, places), "set", bases=[base]).buffer
+
     def is_invariant(self, ref: Ref) -> bool:
         return bool(self._outer) and ref.buffer.owner is not self.graph
 

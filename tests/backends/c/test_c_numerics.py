@@ -173,6 +173,9 @@ LARGE = {
     "f64": (with_gradients(tf.matmul), numbers([13, 5], "float64"), numbers([5, 19], "float64")),
     "long product": (with_gradients(tf.matmul), numbers([3, 2311]), numbers([2311, 6])),
     "one column": (with_gradients(tf.matmul), numbers([1, 70]), numbers([70, 1])),
+    "one row": (with_gradients(tf.matmul), numbers([1, 70]), numbers([70, 33])),
+    "rows in one cache set": (with_gradients(tf.matmul), numbers([30, 259]), numbers([259, 1024])),
+    "few outputs": convolution([2, 9, 9, 48], [3, 3, 48, 3], [1, 1], "SAME"),
     "attention": (
         with_gradients(lambda q, k: tf.einsum("bthd,bshd->bhts", q, k)),
         *[numbers([2, 9, 3, 5])] * 2,
