@@ -40,10 +40,10 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/dense_step.py
 	$(BIN)/python benchmarks/training_steps.py
 	$(BIN)/python benchmarks/long_sequences.py
-	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/large_weights.py
 	$(BIN)/python benchmarks/mobilenet.py
+	$(BIN)/python benchmarks/memory.py
 
 # Each stamp stands for one of the extras in pyproject.toml.
 .venv/.%: pyproject.toml

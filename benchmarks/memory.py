@@ -1,6 +1,7 @@
 """What a budget of memory costs in time, to run and to plan: `python memory.py [--plot FILE.svg]`."""
 
 import argparse
+import gc
 import re
 import statistics
 import tempfile
@@ -16,13 +17,14 @@ import gradlower
 from gradlower.api.plot import memory_plot
 from gradlower.backends import target_named
 from gradlower.backends.tflite.runner import micro
+from gradlower.cli import _ALLOCATIONS_PER_COLLECTION
 from gradlower.passes.compilation import Options
 from gradlower.passes.recomputation import unlimited_plan
 
 LAYERS, SHAPE = 24, (4, 16, 16, 16)
 C_BUDGET = 1_200_000
 MOST_SLOWDOWN, MOST_GROWTH = 1.5, 15
-ROUNDS = 9
+ROUNDS, PLANNING_ROUNDS = 9, 3
 
 
 def stack(depth):
@@ -85,15 +87,20 @@ def running(module, target, folder):
 
 def planning_seconds(module, target):
     """Of the last pass alone, for half the memory."""
-    compilation = compiled(module, target)
+    compilation, times = compiled(module, target), []
     compilation.options = Options(memory=unlimited_plan(compilation).usage.total // 2)
-    return seconds(partial(compilation.run, compilation.target.pipeline[-1:]))
+    for _ in range(PLANNING_ROUNDS):
+        gc.collect()
+        times.append(seconds(partial(compilation.run, compilation.target.pipeline[-1:])))
+        compilation.memory.model.adopt({})
+    return min(times)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the step in C")
     plot, targets, misses = parser.parse_args().plot, ("micro", "litert", "c"), []
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)  # As the command does.
     module = gradlower.load(stack(LAYERS))
     print("| Target | Without a budget | Budget | With it | Time |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
@@ -105,8 +112,7 @@ def main():
     deep = gradlower.load(stack(10 * LAYERS))
     print(f"\n| Target | Seconds to plan {LAYERS} layers | {10 * LAYERS} layers | Ratio |\n|---|---|---|---|")
     for target in targets:
-        few = statistics.median(planning_seconds(module, target) for _ in range(3))
-        many = planning_seconds(deep, target)
+        few, many = planning_seconds(module, target), planning_seconds(deep, target)
         print(f"| {target} | {few:.2f} | {many:.2f} | {many / few:.1f} |", flush=True)
         misses += [f"planning for {target} grows {many / few:.1f} times"] * (many > MOST_GROWTH * few)
     if misses:
