@@ -21,13 +21,13 @@ def speed_ups(folder, data):
     source = (folder / "net.c").read_text("utf-8")
     model = CModel(source, "net.c", f"{FLAGS} -fopenmp")
     train, start, runs = model.bound("train", data), model.get_weights(), []
-    for _ in range(2):
+    for threads in (1, 2, 2):
         model.set_weights(start)
-        with threadpool_limits(2):
+        with threadpool_limits(threads):
             for _ in range(REPEATED_STEPS):
                 train()
         runs.append(model.get_weights())
-    np.testing.assert_equal(*runs)
+    np.testing.assert_equal(runs[1:], runs[:-1])
     alone = CModel(source, "net.c", FLAGS).bound("train", data)
     steps = {"c 1": alone, "c 2": train, "product 1": matrix_product(), "product 2": matrix_product()}
     times = median_milliseconds(steps, SECONDS_PER_TURN, lambda key: threadpool_limits(int(key[-1])))

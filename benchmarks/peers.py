@@ -106,13 +106,11 @@ def limits(results):
         found |= {
             f"{name}: step time over the fastest peer's": (ratios[name], 0.8),
             f"{name}: infer time over XNNPACK's": (r["infer"] / r["stock infer"], 1),
-            f"{name}: NumPy's speed-up over ours": (
-                r.get("product speed-up", 0) / r.get("c speed-up", 1),
-                1.25,
-            ),
             f"{name}: gradlower's seconds": (r["gradlower s"], 5),
             f"{name}: gcc's seconds": (r["gcc s"], 30),
         }
+        if r["flops"]:  # It has convolutions.
+            found[f"{name}: NumPy's speed-up over ours"] = (r["product speed-up"] / r["c speed-up"], 1.25)
     if "resnet8" in results:
         found["resnet8: the peak's unused share"] = (1 - share_of_peak(results["resnet8"]), 0.4)
     return found

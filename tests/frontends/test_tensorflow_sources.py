@@ -72,6 +72,9 @@ def test_a_module_brings_its_current_values_and_the_same_bytes_every_time():
     model.train(X)
     content = gradlower.compile(model, weights_io=True)
     assert content == gradlower.compile(model, weights_io=True)
+    assert gradlower.compile(Regression(), target="micro", batch_size=3) == gradlower.compile(
+        Regression(), target="micro", batch_size=3
+    )
     assert list(plain_devices(content)[0]("get_weights")) == ["w", "w_1"]
     assert_trains_like(content, model)
 

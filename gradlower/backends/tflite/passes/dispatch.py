@@ -44,8 +44,9 @@ def dispatch_by_mode(compilation: Compilation) -> None:
     inputs: dict[tuple[str, Attribute], int] = {}  # Signatures share an input of one name and type.
     modes: list[Mode] = []
     for entry in entries:
-        if not entry.function_type.outputs and signature_key(entry) not in functions_of(module):
-            entry.sym_name = StringAttr(signature_key(entry))  # No output's name will tell a loader the key.
+        # TensorFlow's names vary by trace, and a mode with no outputs has no other place for its key.
+        if signature_key(entry) not in functions_of(module):
+            entry.sym_name = StringAttr(signature_key(entry))
         ports = zip(input_names(entry), entry.function_type.inputs, strict=True)
         taken = {port[0]: inputs.setdefault(port, 1 + len(inputs)) for port in ports}
         first = sum(len(mode.outputs) for mode in modes)
