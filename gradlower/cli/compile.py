@@ -1,4 +1,4 @@
-"""Compiles a program to a .tflite file that holds builtin ops only.
+"""Compiles a program to a .tflite file that holds builtin ops only, or to C.
 
 example:
   gradlower compile model.tflite -o fixed.tflite --weights-io --verify
@@ -109,7 +109,7 @@ def add_compile_flags(parser: ArgumentParser) -> None:
         "--output",
         required=True,
         metavar="OUT",
-        help="a .tflite file, .mlir for the final IR, or - for standard output",
+        help="a .tflite file, .c for --target c, .mlir for the final IR, or - for standard output",
     )
     parser.add_argument(
         "--weights-io",
