@@ -17,6 +17,8 @@ class Ordering(Generic[Vertex]):
         # Dictionaries serve as sets with a fixed order, so that the output is the same on every run.
         self.before: dict[Vertex, dict[Vertex, None]] = {}
         self._after: dict[Vertex, dict[Vertex, None]] = {}
+        # Paths found before. The one from an activation to its gradient leads through all later layers.
+        self._shortcuts: dict[Vertex, Vertex] = {}
         self._added = 0
 
     @property
@@ -39,10 +41,8 @@ class Ordering(Generic[Vertex]):
     def merge(self, gone: Vertex, kept: Vertex) -> bool:
         """Declines if a path between the two leads through a third vertex."""
         first, second = sorted((gone, kept), key=self.position.__getitem__)
-        later = self._between(first, second, self._after)
-        if any(x in later for x in self.before[second] if x is not first):
+        if (later := self._passed_by(first, second)) is None:
             return False
-        later.pop(second, None)
         earlier = self._between(second, first, self.before)
         earlier.pop(first, None)
         self._swap(later, earlier)  # Which makes the two neighbours.
@@ -53,6 +53,20 @@ class Ordering(Generic[Vertex]):
                 if other is not kept:
                     edges[kept][other] = reverse[other][kept] = None
         return True
+
+    def _passed_by(self, first: Vertex, second: Vertex) -> dict[Vertex, None] | None:
+        """All that `first` leads to ahead of `second`, or None if one of those leads on to `second`."""
+        found, pending, end = {first: None}, [first], self.position[second]
+        while pending:
+            vertex = pending.pop()
+            for other in (*self._after[vertex], self._shortcuts.get(vertex, vertex)):
+                if other not in found and self.position.get(other, end) < end:
+                    if other in self.before[second]:
+                        self._shortcuts[first] = other
+                        return None
+                    found[other] = None
+                    pending.append(other)
+        return found
 
     def _between(
         self, start: Vertex, end: Vertex, edges: Mapping[Vertex, Mapping[Vertex, None]]
