@@ -104,7 +104,7 @@ def test_a_users_pair_legalizes_without_looping(tmp_path):
 
 def test_lazy_loading_finds_every_built_in_rule():
     everything = builtin_rules()
-    rows = [*rows_of("tf").values(), *rows_of("tfl").values()]
+    rows = [row for dialect in ("tf", "tfl", "nest") for row in rows_of(dialect).values()]
     assert {rule for row in rows for rule in everything.for_op(row)} == set(everything)
     assert {rule for row in rows for rule in everything.gradients(row)} == set(everything.gradients())
 
