@@ -53,7 +53,7 @@ def trainer(compilation, folder):
     rng, backend = np.random.default_rng(0), compilation.target
     x, y = rng.normal(size=SHAPE).astype(np.float32), np.arange(SHAPE[0], dtype=np.int32)
     path = Path(tempfile.mkdtemp(dir=folder), f"model{backend.suffixes[0]}")
-    path.write_bytes(backend.files(compilation, "model")[0])
+    path.write_bytes(bytes(backend.files(compilation, "model")[0]))
     if backend.name != "micro":
         call = partial(gradlower.Runner(path).call, "train", x=x, y=y)
         return lambda: call()["loss"]
