@@ -143,7 +143,11 @@ def budgets(whole, draw):
 def check_seed(seed, counts):
     """Gives a line for each refusal and each failure."""
     kind = KINDS[seed % len(KINDS)]
-    source, calls, compare = kind(seed)
+    try:
+        source, calls, compare = kind(seed)
+    except MemoryError:
+        yield f"not run: seed {seed} draws a tensor that does not fit this machine"
+        return
     loaded = load_source(source)
     for target in TARGETS:
         tally = counts["models" if kind is keras_model else "programs", target]
