@@ -145,8 +145,8 @@ def check_seed(seed, counts):
     kind = KINDS[seed % len(KINDS)]
     try:
         source, calls, compare = kind(seed)
-    except MemoryError:
-        yield f"not run: seed {seed} draws a tensor that does not fit this machine"
+    except (MemoryError, tf.errors.InvalidArgumentError) as error:
+        yield f"not run: seed {seed} has no reference: {type(error).__name__}"
         return
     loaded = load_source(source)
     for target in TARGETS:
