@@ -213,11 +213,14 @@ def _best_tile(
         for rows in range(whole, min(height * whole, cpu.registers // vectors, most_rows) + 1, whole):
             loads = [(rows if by_row else 1) * (vectors if by_lane else 1) for by_row, by_lane in moves]
             is_reused = min(loads) < rows * vectors
-            if (sums := rows * vectors) + (min(loads) if is_reused else 1) + 2 > cpu.registers:
+            spare = (min(loads) if is_reused else 1) + 2
+            if cpu.vector_bytes == 32 and rows > 1 and (False, True) in moves:
+                spare = vectors + 1
+            if (sums := rows * vectors) + spare > cpu.registers:
                 continue
             if cpu.vector_bytes:
                 streamed = sum(n for n, (_, by_lane) in zip(loads, moves, strict=True) if by_lane)
-                cycles = max(sums / 2, sum(loads) / 2, _LATENCY) + sum(loads) / 16 + streamed / 2 + 0.5
+                cycles = max(sums / 2, sum(loads) / 2, _LATENCY) + sum(loads) / 16 + streamed * cpu.vector_bytes / 128 + 0.5
             else:  # One instruction a cycle, and a pointer to move on for each row.
                 cycles = sums + sum(loads) + rows / 2 + 3
             tiles.append(

@@ -1,8 +1,9 @@
 /* What generated kernels are built from. An empty line ends a part, and a file gets only the parts that it names. */
 
-/* Nothing here reads the floating-point exception flags, so gcc may vectorise choices and fuse multiply-adds. */
+/* Nothing here reads the floating-point exception flags, so gcc may vectorise choices and fuse multiply-adds.
+ * Carrying a window's elements over to the next one would take the registers of the sums. */
 #if defined __GNUC__ && !defined __clang__
-#pragma GCC optimize("no-trapping-math", "fp-contract=fast")
+#pragma GCC optimize("no-trapping-math", "fp-contract=fast", "no-predictive-commoning")
 #ifdef __AVX512F__
 #pragma GCC target("prefer-vector-width=512")
 #endif
@@ -62,6 +63,15 @@
     const Vector zero = {0}
 #define EACH_SUM UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < VECTORS; v++)
 #define AT_LANES(pointer) (*(Vector *)((pointer) + LEAST(v * LANES, WIDTH - LANES)))
+
+/* A vector that all rows share. For AVX, gcc would load it again for each row, which costs a third of the speed. */
+#if VECTOR_BYTES == 32
+#define HOLDING Vector held[VECTORS] = {zero};
+#define HELD(pointer) (r ? held[v] : (held[v] = *(volatile Vector *)&AT_LANES(pointer)))
+#else
+#define HOLDING
+#define HELD(pointer) AT_LANES(pointer)
+#endif
 
 /* With OpenMP, each thread runs a kernel on its share of the outer loops. No sum is shared, so results repeat. */
 #ifdef _OPENMP

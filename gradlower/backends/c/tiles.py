@@ -46,7 +46,7 @@ def contraction_nest(step: Step, node: Node) -> Nest:
         inner = [(k.name, axis.strides[side]) for k, axis in zip(terms, node.summed, strict=True)]
         inner += [("r", by_row)] if whole == 1 else [(f"r / {whole}", by_row), (f"r % {whole}", by_whole)]
         place = f"{name}[{sum_of(inner)}]"
-        factors.append(f"AT_LANES(&{place})" if by_column else place)
+        factors.append(f"{'AT_LANES' if by_row else 'HELD'}(&{place})" if by_column else place)
         if by_column and not by_row:
             reused += columns.size * math.prod(x.size for x in node.summed) * dtype.numpy.itemsize
     outer_loops = [(step.loop_over(x), x) for x in others]
@@ -64,6 +64,7 @@ def contraction_nest(step: Step, node: Node) -> Nest:
     body = [
         f"const int top = WHOLE({height}, row, {blocked}), left = WHOLE({columns.size}, column, WIDTH);",
         *corners,
+        *["HOLDING"] * any("HELD" in x for x in factors),
         *summing(terms, _TileSums(" * ".join(factors))),
         f"{c_type(dtype)} tile[ROWS][WIDTH];",
         "EACH_SUM AT_LANES(tile[r]) = total[r][v];",
