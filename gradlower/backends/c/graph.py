@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -184,6 +184,22 @@ class Kernel:
     @property
     def origin(self) -> str:
         return next(filter(None, (node.origin for node in (self.main, *self.nodes))), "")
+
+
+class Emitter(Protocol):
+    """Adds nests to a graph."""
+
+    def add(
+        self, kind: Kind, loads: list[Ref], target: Ref, function: str = "", **details: object
+    ) -> Ref: ...
+
+    def copied(self, ref: Ref) -> Ref: ...
+
+    def spread(self, ref: Ref, places: Access) -> Buffer: ...
+
+    def is_invariant(self, ref: Ref) -> bool: ...
+
+    def reduced(self, x: Ref, target: Ref, by: str) -> Ref: ...
 
 
 def copy_of(ref: Ref, origin: str) -> Node:

@@ -159,20 +159,12 @@ INLINE float log_f32(float x) {
     return ((x > 0) & (x < INFINITY)) ? usual : special;
 }
 
-/* Newton's steps from a guess at 1 / sqrt(x), since sqrtf may set errno and so is never vectorised. */
-INLINE float sqrt_f32(float x) {
-#if VECTOR_BYTES
-    const bool is_tiny = x < 1e-20f;
-    const float scaled = x * (is_tiny ? 18446744073709551616.0f : 1.0f);
-    const float guess = f32_of_bits(0x5F375A86u - (bits_of_f32(scaled) >> 1));
-    const float better = guess * (1.5f - 0.5f * scaled * guess * guess);
-    const float inverse = better * (1.5f - 0.5f * scaled * better * better), root = scaled * inverse;
-    const float usual = (root + 0.5f * inverse * (scaled - root * root)) * (is_tiny ? 1.0f / 4294967296.0f : 1.0f);
-    const float special = x < 0 ? NAN : x;
-    return ((x > 0) & (x < INFINITY)) ? usual : special;
-#else
-    return sqrtf(x);
+/* Nothing reads errno, and the compiler must know that to vectorise a square root. */
+#ifdef __GNUC__
+extern __typeof__(sqrtf) sqrtf __attribute__((const));
 #endif
+INLINE float sqrt_f32(float x) {
+    return sqrtf(x);
 }
 
 INLINE float rsqrt_f32(float x) {

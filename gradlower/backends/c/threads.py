@@ -8,21 +8,26 @@ from __future__ import annotations
 import math
 
 from gradlower.backends.c.access import Access
-from gradlower.backends.c.contractions import Emitter
-from gradlower.backends.c.graph import Buffer, Kind, Ref
+from gradlower.backends.c.graph import Buffer, Emitter, Kind, Ref
+from gradlower.backends.c.register_tiles import CACHE_BYTES
 
 SHARED_STEPS = 1 << 14  # Fewer do not pay for waking the threads.
 _MOST_PARTS = 4
 _FEWEST_TERMS = 512
 
 
-def parts_of_sum(result: Buffer, steps: int, outermost: int) -> int:
+def parts_of_sum(result: Buffer, steps: int, outermost: int, operand_bytes: int = 0) -> int:
     """Into how many parts to cut the outermost summed axis, which is mostly the batch.
 
     A thread then adds up the rows that it has just computed. That pays if the parts are small beside them.
+    A contraction reads its operands many times, and also gains if only a part of them fits the cache.
     """
-    is_long = steps >= SHARED_STEPS and steps // result.count >= max(result.count // 2, _FEWEST_TERMS)
-    return math.gcd(outermost, _MOST_PARTS) if is_long and result.dtype.kind == "float" else 1
+    terms = steps // result.count
+    is_long = steps >= SHARED_STEPS and terms >= max(result.count // 2, _FEWEST_TERMS)
+    is_large = terms >= 2 * _FEWEST_TERMS and operand_bytes >= 2 * max(
+        CACHE_BYTES, _MOST_PARTS * result.bytes
+    )
+    return math.gcd(outermost, _MOST_PARTS) if (is_long or is_large) and result.dtype.kind == "float" else 1
 
 
 def total_of(emitter: Emitter, partial: Ref, parts: int) -> Ref:

@@ -8,13 +8,19 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from gradlower.backends.c.contractions import best_rows, most_lanes, tiles_for
+from gradlower.backends.c.access import Loop
 from gradlower.backends.c.formulas import c_type
 from gradlower.backends.c.graph import Node
 from gradlower.backends.c.loops import For, Nest, summing, vectorized
+from gradlower.backends.c.register_tiles import (
+    CACHE_BYTES,
+    Rows,
+    best_rows,
+    most_lanes,
+    moves_along,
+    tiles_for,
+)
 from gradlower.backends.c.steps import Step, sum_of
-
-_CACHE_BYTES = 256 << 10
 
 
 class _TileSums(NamedTuple):
@@ -37,7 +43,8 @@ def contraction_nest(step: Step, node: Node) -> Nest:
     (height, whole), others = rows.sizes, [x for x in step.loops if x not in (*rows, columns)]
     blocked = "ROWS" if whole == 1 else f"ROWS / {whole}"
     terms = [For(f"k{at}", axis.size) for at, axis in enumerate(node.summed)]
-    corners, factors, reused = [], [], 0
+    outer_loops = _outer_loops(step, node, rows, columns, For("row", height, blocked))
+    corners, factors = [], []
     for side, (name, load) in enumerate(zip("ab", node.loads, strict=True)):
         by_row, by_whole, by_column = (load.access.stride_at(x.cut) if x else 0 for x in (*rows, columns))
         outer = [(step.indices[x], load.access.stride_at(x.cut)) for x in others]
@@ -47,14 +54,6 @@ def contraction_nest(step: Step, node: Node) -> Nest:
         inner += [("r", by_row)] if whole == 1 else [(f"r / {whole}", by_row), (f"r % {whole}", by_whole)]
         place = f"{name}[{sum_of(inner)}]"
         factors.append(f"{'AT_LANES' if by_row else 'HELD'}(&{place})" if by_column else place)
-        if by_column and not by_row:
-            reused += columns.size * math.prod(x.size for x in node.summed) * dtype.numpy.itemsize
-    outer_loops = [(step.loop_over(x), x) for x in others]
-    outer_loops.append((For("row", height, blocked), rows.blocked or columns))
-    # Row by row, results are written in order. But every row reads one operand again, which must stay cached
-    # unless the result is much larger.
-    is_row_by_row = reused <= max(_CACHE_BYTES, node.target.buffer.bytes // 4)
-    outer_loops.insert(len(outer_loops) * is_row_by_row, (For("column", columns.size, "WIDTH"), columns))
     spelt = zip((*rows, columns), ("(row + r)", "w", "(column + c)"), strict=True)
     step.indices |= {loop: index for loop, index in spelt if loop}
     in_tile = [For("r", f"BLOCK({height}, row, {blocked})"), *[For("w", whole)] * (whole > 1)]
@@ -75,3 +74,30 @@ def contraction_nest(step: Step, node: Node) -> Nest:
     )
     sizes = f"{most_lanes(columns.size)}, {columns.size}, {heights}, {widths}"
     return Nest(outer_loops, body, [f"TILE({c_type(dtype)}, {sizes});"])
+
+
+def _outer_loops(step: Step, node: Node, rows: Rows, columns: Loop, row: For) -> list[tuple[For, Loop]]:
+    """Row by row, results are written in order. But each reads one operand again, which must be cached."""
+    by_column, by_row = moves_along(node.loads, columns), moves_along(node.loads, rows.blocked)
+    side = columns.size * math.prod(x.size for x in node.summed) * node.target.buffer.dtype.numpy.itemsize
+    reused = side * sum(x and not y for x, y in zip(by_column, by_row, strict=True))
+    batches, panels, down = [], None, []
+    for loop in (x for x in step.loops if x not in (*rows, columns)):
+        moves = moves_along(node.loads, loop)
+        if all(moves):
+            batches.append((step.loop_over(loop), loop))
+        elif (
+            moves == by_column and loop.cut == columns.cut * columns.size and reused * loop.size > CACHE_BYTES
+        ):
+            panels = loop
+        else:
+            down.append((step.loop_over(loop), loop))
+    down.append((row, rows.blocked or columns))
+    across = [(For("column", columns.size, "WIDTH"), columns)]
+    if panels:  # All rows pass over a strip of as many panels as the cache holds.
+        width = max((n for n in range(1, CACHE_BYTES // reused + 1) if panels.size % n == 0), default=1)
+        step.indices[panels] = f"(strip * {width} + panel)"
+        strip, panel = For("strip", panels.size // width), For("panel", width)
+        return [*batches, (strip, panels), *down, (panel, panels), *across]
+    is_row_by_row = reused <= max(CACHE_BYTES, node.target.buffer.bytes // 4)
+    return batches + (down + across if is_row_by_row else across + down)

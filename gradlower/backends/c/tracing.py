@@ -226,7 +226,8 @@ class Tracer:
         ]
         steps, parts = math.prod(sizes.values()), 1
         if first := next((x for x in labels if x not in kept and sizes[x] > 1), None):
-            parts = parts_of_sum(result, steps, sizes[first])
+            batch = math.prod(sizes[x] for x in kept if all(x in term for term in terms))
+            parts = parts_of_sum(result, steps, sizes[first], sum(x.buffer.bytes for x in operands) // batch)
             labels, sizes = ["part", *labels], sizes | {"part": parts, first: sizes[first] // parts}
             strides = [own | {"part": own.get(first, 0) * sizes[first]} for own in strides]
         views = [Access.of([sizes[x] for x in labels], [own.get(x, 0) for x in labels]) for own in strides]

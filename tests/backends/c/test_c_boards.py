@@ -11,7 +11,10 @@ from c_builds import assert_like_tensorflow
 from test_c_numerics import LARGE
 
 FIRMWARE = Path(__file__).parents[3] / "examples" / "firmware"
-SOME = {name: LARGE[name] for name in ("ragged tiles", "f64", "strided", "depthwise", "long sums")}
+SOME = {
+    name: LARGE[name]
+    for name in ("ragged tiles", "f64", "panels in strips", "strided", "depthwise", "long sums")
+}
 
 
 def needs(*programs):

@@ -175,6 +175,13 @@ LARGE = {
     "one column": (with_gradients(tf.matmul), numbers([1, 70]), numbers([70, 1])),
     "one row": (with_gradients(tf.matmul), numbers([1, 70]), numbers([70, 33])),
     "rows in one cache set": (with_gradients(tf.matmul), numbers([30, 259]), numbers([259, 1024])),
+    "panels in strips": (with_gradients(tf.matmul), numbers([67, 400]), numbers([400, 480])),
+    "transposed panels": (
+        with_gradients(partial(tf.matmul, transpose_b=True)),
+        numbers([2, 350, 130], "float64"),
+        numbers([2, 288, 130], "float64"),
+    ),
+    "filter in panels": convolution([2, 7, 6, 96], [3, 3, 96, 96], [1, 1], "SAME"),
     "few outputs": convolution([2, 9, 9, 48], [3, 3, 48, 3], [1, 1], "SAME"),
     "attention": (
         with_gradients(lambda q, k: tf.einsum("bthd,bshd->bhts", q, k)),
@@ -195,6 +202,7 @@ LARGE = {
         numbers([6, 102, 90]) + 2,
     ),
     "product in parts": (with_gradients(tf.matmul), numbers([5, 1028]), numbers([1028, 7])),
+    "large operands in parts": (tf.matmul, numbers([65, 1200]), numbers([1200, 64])),
     "depthwise in parts": convolution([4, 12, 13, 8], [3, 3, 8, 1], [1, 1], "SAME", tf.nn.depthwise_conv2d),
 }
 
