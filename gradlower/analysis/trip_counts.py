@@ -72,7 +72,7 @@ def upper_bound(value: SSAValue, facts: Facts) -> Dim | None:
 
 def trip_count(condition: SSAValue, counters: Mapping[SSAValue, Counter], facts: Facts) -> TripCount | None:
     """`counters` are keyed by the arguments from which `condition` is computed."""
-    limits = [_trips_while(test, counters, facts) for test in _conjuncts(condition, facts)]
+    limits = [_trips_while(test, counters, facts) for test in conjuncts(condition, facts)]
     if not (known := [limit for limit in limits if limit]):
         return None
     fixed = [limit.most for limit in known if isinstance(limit.most, int)]
@@ -81,10 +81,10 @@ def trip_count(condition: SSAValue, counters: Mapping[SSAValue, Counter], facts:
     return TripCount(min(fixed) if fixed else known[0].most, is_exact)
 
 
-def _conjuncts(condition: SSAValue, facts: Facts) -> Iterator[SSAValue]:
+def conjuncts(condition: SSAValue, facts: Facts) -> Iterator[SSAValue]:
     if isinstance(condition, OpResult) and condition.op.name == "tf.LogicalAnd":
         for operand in condition.op.operands:
-            yield from _conjuncts(operand, facts)
+            yield from conjuncts(operand, facts)
     elif not facts[condition].number:
         yield condition
 

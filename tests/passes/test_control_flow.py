@@ -12,7 +12,7 @@ from runtimes import assert_close, interpreters, invoke
 from tflite_files import op_names
 
 import gradlower
-from gradlower.backends.tflite.passes import partial_unrolling
+from gradlower.backends.tflite.passes import partial_unrolling, rotation
 from gradlower.passes.control import inliner, loops
 
 PROGRAMS = {f.__name__: with_gradients(f) for f in DIFFERENTIABLE} | {f.__name__: f for f in FORWARD_ONLY}
@@ -66,6 +66,7 @@ def test_litert_without_unrolling(name, monkeypatch):
 def test_litert_with_fixed_sizes_and_partial_unrolling(name, monkeypatch):
     monkeypatch.setattr(loops, "MAX_UNROLLED_STEPS", 0)
     monkeypatch.setattr(partial_unrolling, "LARGE_BUFFER_BYTES", 1)
+    monkeypatch.setattr(rotation, "LARGE_TENSOR_BYTES", 8)
     text, runs = traced(name, 3)
     check(gradlower.compile(text), runs)
 

@@ -6,6 +6,7 @@ from gradlower.backends.tflite.passes.aliasing import protect_shared_buffers
 from gradlower.backends.tflite.passes.early_checks import pin_label_reshapes, run_checks_first
 from gradlower.backends.tflite.passes.interface import check_ranks
 from gradlower.backends.tflite.passes.partial_unrolling import unroll_partially
+from gradlower.backends.tflite.passes.rotation import rotate_loops
 from gradlower.backends.tflite.passes.shape_guards import guard_input_shapes
 from gradlower.backends.tflite.passes.storage import store_statically
 from gradlower.backends.tflite.passes.traps import avoid_litert_traps
@@ -20,7 +21,7 @@ PASSES_AFTER = {
         Pass("check-input-ranks", check_ranks),
         Pass("pin-label-reshapes", pin_label_reshapes),
     ),
-    "lower-control-flow": (Pass("unroll-partially", unroll_partially),),
+    "lower-control-flow": (Pass("unroll-partially", unroll_partially), Pass("rotate-loops", rotate_loops)),
     "lower-state": (Pass("store-statically", store_statically),),
     "lower-until-legal": (
         Pass("add-in-blocks", legalizing.add_in_blocks),

@@ -158,6 +158,28 @@ def check_on_litert(content, step, runs):
             assert_close(invoke(interpreter, arguments), step(*map(tf.constant, arguments)))
 
 
+def along_the_rows(x, w):
+    goes_on = lambda i, h: (i < tf.shape(x)[0]) & (h[0, 0] < 5)  # noqa: E731
+    return tf.while_loop(goes_on, lambda i, h: (i + 1, layer(h, w) + x[i]), (0, x[:1]))[1:]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [along_the_rows, with_gradients(lambda x, w: along_the_rows(x, w)[0])],
+    ids=["alone", "gradient"],
+)
+def test_no_condition_uses_a_large_tensor(function, deep_nests):
+    step, w = tf.function(function, reduce_retracing=True, autograph=False), floats(4, 4)
+    content = gradlower.compile(exported(function, tf.TensorSpec([None, 4]), w))
+    runs = [(np.where(np.arange(9)[:, None] == end, np.float32(9), floats(9, 4)), w) for end in (0, 4, 8, 9)]
+    check_on_litert(content, step, runs)
+    graphs = subgraphs_of(content)
+    options = (op.builtinOptions for graph in graphs for op in graph.operators or ())
+    conditions = [graphs[x.condSubgraphIndex] for x in options if isinstance(x, schema.WhileOptionsT)]
+    used = [graph.tensors[at] for graph in conditions for op in graph.operators for at in op.inputs]
+    assert used and all(x.shapeSignature is None or -1 not in x.shapeSignature for x in used)
+
+
 def test_chunks_at_an_unknown_length(deep_nests):
     step = tf.function(with_gradients(there_and_back), reduce_retracing=True, autograph=False)
     content = gradlower.compile(exported(step.python_function, tf.TensorSpec([None, 4]), floats(4, 4)))
