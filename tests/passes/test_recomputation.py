@@ -2,6 +2,7 @@
 
 import re
 
+import c_builds
 import keras
 import numpy as np
 import pytest
@@ -116,6 +117,16 @@ def test_the_least_that_an_error_gives_can_be_had(chain, target):
 @on_each_target
 def test_an_ample_budget_changes_nothing(chain, target):
     assert gradlower.compile(chain, target=target, memory="1G") == gradlower.compile(chain, target=target)
+
+
+def test_c_does_without_copies_for_speed_before_it_computes_again():
+    w, x = tf.Variable(floats(256, 512)), floats(64, 256)
+    product = tf.function(lambda x: x @ w, autograph=False).get_concrete_function(tf.TensorSpec(x.shape))
+    (roomy,), (tight,) = (
+        c_builds.run(product, [(None, [x])], memory=size, weights_io=True) for size in (None, "530k")
+    )
+    np.testing.assert_array_equal(tight, roomy)
+    assert b"panel" in gradlower.compile(product, target="c", memory="2M", weights_io=True)
 
 
 def test_a_budget_needs_every_size():

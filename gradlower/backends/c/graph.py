@@ -189,6 +189,8 @@ class Kernel:
 class Emitter(Protocol):
     """Adds nests to a graph."""
 
+    spares_memory: bool
+
     def add(
         self, kind: Kind, loads: list[Ref], target: Ref, function: str = "", **details: object
     ) -> Ref: ...

@@ -23,7 +23,9 @@ class For(NamedTuple):
         if isinstance(self.stop, int):
             return f"for (int {name} = {self.start}; {name} < {self.stop}; {name}{advance})"
         # gcc drops the pragma of a loop whose condition holds a choice.
-        return f"for (int {name} = {self.start}, end = {self.stop}; {name} < end; {name}{advance})"
+        return (
+            f"for (int {name} = {self.start}, {name}_end = {self.stop}; {name} < {name}_end; {name}{advance})"
+        )
 
 
 class Nest(NamedTuple):

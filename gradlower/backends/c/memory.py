@@ -16,8 +16,8 @@ from gradlower.passes.memory_model import Usage
 class StateAndScratch:
     total_is, fixed_is, task_bytes = "state and scratch", "the state", 0
 
-    def __init__(self, signatures: Mapping[str, Routine], state_bytes: int) -> None:
-        self.signatures, self._state_bytes = signatures, state_bytes
+    def __init__(self, signatures: Mapping[str, Routine], state_bytes: int, spares_memory: bool) -> None:
+        self.signatures, self._state_bytes, self.spares_memory = signatures, state_bytes, spares_memory
 
     def adopt(self, orders: Orders) -> Usage:
         """Changes nothing yet: the writer takes its orders from the plan's limit."""

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from gradlower.backends.c.access import Access, Loop, dense_strides
-from gradlower.backends.c.graph import Emitter, Ref
+from gradlower.backends.c.graph import Emitter, Ref, Storage
 from gradlower.backends.c.register_tiles import CACHE_BYTES, MOST_ROWS_IN_A_SET, SET_BYTES
 
 _PANEL = 32  # Columns, which every CPU's vectors divide.
@@ -71,8 +71,12 @@ def _pays_in_panels(emitter: Emitter, operand: Ref, loops: Sequence[Loop], along
         return False
     if count * operand.buffer.dtype.numpy.itemsize < CACHE_BYTES or count == operand.access.count:
         return False
+    if operand.buffer.storage is Storage.CONSTANT:  # Each layout of it would take flash.
+        return False
+    if _is_strided(operand, along):  # It is copied anyway.
+        return True
     uses = operand.access.count // count * _runs_served(emitter, operand)
-    return _is_strided(operand, along) or (count <= operand.buffer.count and uses >= _USES_FOR_PANELS)
+    return not emitter.spares_memory and count <= operand.buffer.count and uses >= _USES_FOR_PANELS
 
 
 def _with_axis_last(emitter: Emitter, operand: Ref, loops: Sequence[Loop], along: Loop) -> Ref:

@@ -57,14 +57,14 @@
 #define UNROLLED
 #endif
 #define TILE(type, most_lanes, columns, rows, vectors) \
-    enum { LANES = LANES_OF(type, most_lanes), ROWS = rows, VECTORS = vectors }; \
-    enum { WIDTH = LEAST(VECTORS * LANES, columns) }; \
+    enum { LANES = LANES_OF(type, most_lanes), ROWS = rows, VECTORS = vectors, WIDTH = LEAST(VECTORS * LANES, columns) }; \
     typedef type Vector VECTOR_OF(type); \
     const Vector zero = {0}
 #define EACH_SUM UNROLLED for (int r = 0; r < ROWS; r++) UNROLLED for (int v = 0; v < VECTORS; v++)
 #define AT_LANES(pointer) (*(Vector *)((pointer) + LEAST(v * LANES, WIDTH - LANES)))
 
-/* A vector that all rows share. For AVX, gcc would load it again for each row, which costs a third of the speed. */
+/* In EACH_SUM, a vector that all rows share. For AVX, gcc would load it again for each row, which costs a third of the
+ * speed. So the first row loads it, as volatile, and the others take it from there. */
 #if VECTOR_BYTES == 32
 #define HOLDING Vector held[VECTORS] = {zero};
 #define HELD(pointer) (r ? held[v] : (held[v] = *(volatile Vector *)&AT_LANES(pointer)))
@@ -161,7 +161,10 @@ INLINE float log_f32(float x) {
 
 /* Nothing reads errno, and the compiler must know that to vectorise a square root. */
 #ifdef __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wredundant-decls"
 extern __typeof__(sqrtf) sqrtf __attribute__((const));
+#pragma GCC diagnostic pop
 #endif
 INLINE float sqrt_f32(float x) {
     return sqrtf(x);

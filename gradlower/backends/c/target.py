@@ -116,9 +116,7 @@ class C(Backend):
         from gradlower.backends.c.writer import write_c  # `gradlower opt` imports every target.
 
         plan = compilation.memory
-        written = self._written[compilation] = write_c(
-            compilation, _with_code(compilation), stem, plan and plan.limit
-        )
+        written = self._written[compilation] = write_c(compilation, _with_code(compilation), stem)
         assert not plan or plan.usage.total == written.state_bytes + written.scratch_bytes
         return written
 

@@ -1,4 +1,4 @@
-"""What threads share: which kernels, and how a long sum is cut so that each has a part.
+"""What threads share: which kernels, and how a long sum is cut so that each has a part that it can cache.
 
 The parts are fixed when the file is written, so every run adds in the same order.
 """
@@ -16,16 +16,16 @@ _MOST_PARTS = 4
 _FEWEST_TERMS = 512
 
 
-def parts_of_sum(result: Buffer, steps: int, outermost: int, operand_bytes: int = 0) -> int:
+def parts_of_sum(result: Buffer, steps: int, outermost: int, reused_bytes: int) -> int:
     """Into how many parts to cut the outermost summed axis, which is mostly the batch.
 
     A thread then adds up the rows that it has just computed. That pays if the parts are small beside them.
-    A contraction reads its operands many times, and also gains if only a part of them fits the cache.
+    It also pays if they are small beside operands that are read many times and do not fit the cache.
     """
     terms = steps // result.count
     is_long = steps >= SHARED_STEPS and terms >= max(result.count // 2, _FEWEST_TERMS)
-    is_large = terms >= 2 * _FEWEST_TERMS and operand_bytes >= 2 * max(
-        CACHE_BYTES, _MOST_PARTS * result.bytes
+    is_large = terms >= 2 * _FEWEST_TERMS and reused_bytes >= max(
+        2 * CACHE_BYTES, 4 * _MOST_PARTS * result.bytes
     )
     return math.gcd(outermost, _MOST_PARTS) if (is_long or is_large) and result.dtype.kind == "float" else 1
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gradlower.backends.c.access import Loop
 from gradlower.backends.c.formulas import c_type
-from gradlower.backends.c.graph import Node
+from gradlower.backends.c.graph import Node, Ref
 from gradlower.backends.c.loops import For, Nest, summing, vectorized
 from gradlower.backends.c.register_tiles import (
     CACHE_BYTES,
@@ -63,7 +63,7 @@ def contraction_nest(step: Step, node: Node) -> Nest:
     body = [
         f"const int top = WHOLE({height}, row, {blocked}), left = WHOLE({columns.size}, column, WIDTH);",
         *corners,
-        *["HOLDING"] * any("HELD" in x for x in factors),
+        *["HOLDING"] * bool(_shared_by_rows(node, rows, columns)),
         *summing(terms, _TileSums(" * ".join(factors))),
         f"{c_type(dtype)} tile[ROWS][WIDTH];",
         "EACH_SUM AT_LANES(tile[r]) = total[r][v];",
@@ -76,11 +76,20 @@ def contraction_nest(step: Step, node: Node) -> Nest:
     return Nest(outer_loops, body, [f"TILE({c_type(dtype)}, {sizes});"])
 
 
+def _shared_by_rows(node: Node, rows: Rows, columns: Loop) -> list[Ref]:
+    """The operands whose vectors are the same in every row of a tile."""
+    moves = zip(
+        node.loads, moves_along(node.loads, columns), moves_along(node.loads, rows.blocked), strict=True
+    )
+    return [load for load, by_column, by_row in moves if by_column and not by_row]
+
+
 def _outer_loops(step: Step, node: Node, rows: Rows, columns: Loop, row: For) -> list[tuple[For, Loop]]:
     """Row by row, results are written in order. But each reads one operand again, which must be cached."""
-    by_column, by_row = moves_along(node.loads, columns), moves_along(node.loads, rows.blocked)
-    side = columns.size * math.prod(x.size for x in node.summed) * node.target.buffer.dtype.numpy.itemsize
-    reused = side * sum(x and not y for x, y in zip(by_column, by_row, strict=True))
+    by_column, terms = moves_along(node.loads, columns), math.prod(x.size for x in node.summed)
+    reused = sum(
+        columns.size * terms * x.buffer.dtype.numpy.itemsize for x in _shared_by_rows(node, rows, columns)
+    )
     batches, panels, down = [], None, []
     for loop in (x for x in step.loops if x not in (*rows, columns)):
         moves = moves_along(node.loads, loop)

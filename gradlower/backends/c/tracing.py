@@ -61,8 +61,10 @@ def assigned_by(module: ModuleOp, ops: Iterable[Operation]) -> list[str]:
 class Tracer:
     """Builds one graph. `variables` holds their values so far."""
 
-    def __init__(self, module: ModuleOp, variables: Mapping[str, Ref], outer: Tracer | None = None) -> None:
-        self.graph, self.variables = Graph(), dict(variables)
+    def __init__(
+        self, module: ModuleOp, variables: Mapping[str, Ref], spares_memory: bool, outer: Tracer | None = None
+    ) -> None:
+        self.graph, self.variables, self.spares_memory = Graph(), dict(variables), spares_memory
         self._module, self._outer = module, outer  # A loop's body has one, for what it can hoist.
         self._refs: dict[SSAValue, Ref] = {}
         self._copies: dict[Ref, Ref] = {}
@@ -191,7 +193,7 @@ class Tracer:
         if by != "add" or not target.axes or target.axes[0].stride:
             return self.reduced(x, Ref(result, target), by)
         first, *rest = target.axes
-        parts = parts_of_sum(result, target.count, first.size)
+        parts = parts_of_sum(result, target.count, first.size, reused_bytes=0)
         axes = [(parts, result.count), (first.size // parts, 0), *rest]
         in_parts = Access.of((size for size, _ in axes), (stride for _, stride in axes))
         partial = self.reduced(x, Ref(Buffer(result.dtype, parts * result.count), in_parts), by)
@@ -227,7 +229,8 @@ class Tracer:
         steps, parts = math.prod(sizes.values()), 1
         if first := next((x for x in labels if x not in kept and sizes[x] > 1), None):
             batch = math.prod(sizes[x] for x in kept if all(x in term for term in terms))
-            parts = parts_of_sum(result, steps, sizes[first], sum(x.buffer.bytes for x in operands) // batch)
+            operand_bytes = sum(x.buffer.bytes for x in operands) // batch
+            parts = parts_of_sum(result, steps, sizes[first], operand_bytes)
             labels, sizes = ["part", *labels], sizes | {"part": parts, first: sizes[first] // parts}
             strides = [own | {"part": own.get(first, 0) * sizes[first]} for own in strides]
         views = [Access.of([sizes[x] for x in labels], [own.get(x, 0) for x in labels]) for own in strides]
@@ -305,6 +308,7 @@ class Tracer:
         tracer = Tracer(
             self._module,
             self.variables | {name: x.whole for name, x in places.items()},
+            self.spares_memory,
             self if hoists else None,
         )
         tracer.run_into(function, arguments, destinations, places)

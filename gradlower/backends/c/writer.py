@@ -64,24 +64,34 @@ def _prelude_for(code: str) -> list[str]:
 
 
 def memory_of_c(compilation: Compilation, with_code: Sequence[FuncOp]) -> MemoryModel:
-    """Of what `write_c` would write."""
-    module = compilation.module
+    """Of what `write_c` would write. The copies that only buy speed go before anything is computed again."""
+    module, budget = compilation.module, compilation.options.memory
     interface = Interface.of("model", with_code, reachable(module, compilation.entries), {}, ())
-    writer, calls = _Writer(module, interface, None), zip(with_code, interface.calls, strict=True)
-    schedules = {call.key: writer.schedule(entry, call.inputs, call.outputs) for entry, call in calls}
-    return StateAndScratch(schedules, interface.state_bytes)
+
+    def model(spares_memory: bool) -> StateAndScratch:
+        writer, calls = (
+            _Writer(module, interface, None, spares_memory),
+            zip(with_code, interface.calls, strict=True),
+        )
+        schedules = {call.key: writer.schedule(entry, call.inputs, call.outputs) for entry, call in calls}
+        return StateAndScratch(schedules, interface.state_bytes, spares_memory)
+
+    fastest = model(spares_memory=False)
+    return fastest if budget is None or fastest.adopt({}).total <= budget else model(spares_memory=True)
 
 
-def write_c(compilation: Compilation, with_code: Sequence[FuncOp], stem: str, limit: int | None) -> CFiles:
+def write_c(compilation: Compilation, with_code: Sequence[FuncOp], stem: str) -> CFiles:
     """The state has the variables of all the entries, and those `with_code` become functions.
 
-    Kernels run again as needed to keep the live buffers within `limit`.
+    Kernels run again as needed to keep the live buffers within the limit of the compilation's plan.
     """
     module, entries = compilation.module, compilation.entries
     frozen = {name: _whole_value(op) for name, op in compilation.constants.items()}
     taken = [name for names, _ in _prelude() for name in names]
     interface = Interface.of(stem, with_code, reachable(module, entries), frozen, taken)
-    writer = _Writer(module, interface, limit)
+    plan = compilation.memory
+    spares_memory = plan is not None and isinstance(plan.model, StateAndScratch) and plan.model.spares_memory
+    writer = _Writer(module, interface, plan and plan.limit, spares_memory)
     functions = [writer.initializer(initializers_of(module, entries))]
     functions += (
         writer.function(entry, call) for entry, call in zip(with_code, interface.calls, strict=True)
@@ -109,8 +119,11 @@ def write_c(compilation: Compilation, with_code: Sequence[FuncOp], stem: str, li
 class _Writer:
     """The names that it makes have no underscore, so no public name can equal one."""
 
-    def __init__(self, module: ModuleOp, interface: Interface, limit: int | None) -> None:
+    def __init__(
+        self, module: ModuleOp, interface: Interface, limit: int | None, spares_memory: bool
+    ) -> None:
         self._module, self._interface, self._limit = module, interface, limit
+        self._spares_memory = spares_memory
         self.definitions: list[str] = []
         self.arrays: list[str] = []
         self.scratch_bytes = self.constant_bytes = 0
@@ -157,7 +170,9 @@ class _Writer:
             {x.position: _buffer(x, Storage.ARGUMENT, f"the_{x.name}") for x in side}
             for side in (inputs, outputs)
         )
-        tracer = Tracer(self._module, {key: buffer.whole for key, buffer in state.items()})
+        tracer = Tracer(
+            self._module, {key: buffer.whole for key, buffer in state.items()}, self._spares_memory
+        )
         tracer.run_into(
             function,
             [arguments[at].whole for at in sorted(arguments)],

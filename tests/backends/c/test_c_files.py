@@ -57,6 +57,13 @@ def test_any_names_give_valid_c_and_cpp_and_two_models_link(tmp_path):
     assert set(runner.get_weights()) == set(AWKWARD)
 
 
+def test_large_frozen_weights_are_stored_once_for_two_batch_sizes():
+    w = tf.constant(np.random.default_rng(0).random([256, 256], np.float32))
+    product = tf.function(lambda x: x @ w, autograph=False)
+    signatures = {f"at{n}": product.get_concrete_function(tf.TensorSpec([n, 256])) for n in (1, 64)}
+    assert gradlower.compile(signatures, target="c").count(b"[65536] =") == 1
+
+
 def test_clang_accepts_the_whole_prelude():
     if not shutil.which("clang"):
         pytest.skip("clang is missing")
