@@ -5,7 +5,7 @@ from __future__ import annotations
 from xdsl.dialects.func import FuncOp
 
 from gradlower.analysis.facts import Facts
-from gradlower.analysis.trip_counts import counter_of, trip_count, upper_bound
+from gradlower.analysis.trip_counts import NO_END, counter_of, trip_count, upper_bound
 from gradlower.dialects.functions import callees, functions_of, returned
 from gradlower.dialects.operation import TableOp
 from gradlower.passes.compilation import Compilation
@@ -27,7 +27,7 @@ def _most_trips(loop: TableOp, cond: FuncOp, body: FuncOp, facts: Facts) -> int 
     counters = {}
     for tested, initial, *step in zip(cond.args, loop.operands, body.args, returned(body), strict=True):
         counter = counter_of(upper_bound(initial, facts), step[0], step[1], facts)
-        if counter and (counter.step < 0 or facts[initial].number is not None):
+        if counter and counter.start != NO_END and (counter.step < 0 or facts[initial].number is not None):
             counters[tested] = counter
     trips = trip_count(returned(cond)[0], counters, facts)  # type: ignore[arg-type]
     return trips.most if trips and isinstance(trips.most, int) else None

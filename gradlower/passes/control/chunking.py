@@ -14,6 +14,7 @@ from gradlower.analysis.buffered_loops import BufferedLoop
 from gradlower.analysis.facts import Facts
 from gradlower.analysis.row_accesses import INDEX_OPERAND, READ, WRITE, Buffer
 from gradlower.analysis.slices import passed_through
+from gradlower.analysis.trip_counts import NO_END
 from gradlower.dialects import row_named
 from gradlower.dialects.dtypes import I32
 from gradlower.dialects.functions import functions_of, returned, terminator
@@ -28,7 +29,6 @@ from gradlower.rules.evaluator import Evaluator
 from gradlower.rules.library import builtin_function
 
 _INDEX = Tensor(I32, ())
-_NO_END = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class LoopNest:
         """
         self._tests_condition = trips is None
         state, factor = _State(self._loop, self._loop.operands, {}), strides[-1]
-        count = self._built(state, lambda builder: builder.value(_NO_END if trips is None else trips, I32))
+        count = self._built(state, lambda builder: builder.value(NO_END if trips is None else trips, I32))
         rest = self._call(state, "remainder_of", count, factor)
         state = self._looped(self._op(state, "tf.Sub", count, rest), strides, state)
         if self._facts[rest].number != 0:

@@ -10,11 +10,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.analysis.memory import bytes_of
-from gradlower.analysis.slices import backward_slice
 from gradlower.analysis.trip_counts import conjuncts
 from gradlower.dialects.dtypes import BOOL
 from gradlower.dialects.functions import callees, functions_of, returned, terminator
@@ -30,32 +29,44 @@ _ANSWER = Tensor(BOOL, ())
 
 def rotate_loops(compilation: Compilation) -> None:
     """Moves the tests that need a large tensor from each loop's condition to its body."""
-    loops: defaultdict[tuple[str, ...], list[TableOp]] = defaultdict(list)
-    for op in (op for function in compilation.functions for op in function.body.ops):
+    users: defaultdict[str, list[Operation]] = defaultdict(list)
+    functions, pairs = functions_of(compilation.module), dict[tuple[str, ...], list[TableOp]]()
+    for op in compilation.module.walk():
+        for name in callees(op):
+            users[name].append(op)
         if isinstance(op, TableOp) and op.name == "tf.While":
-            loops[tuple(callees(op))].append(op)  # The copies of a repeated body share functions.
-    functions = functions_of(compilation.module)
-    for names, sharers in loops.items():
+            pairs.setdefault(tuple(callees(op)), []).append(op)
+    for names, loops in pairs.items():
         cond, body = (functions[name] for name in names)
-        if not any(has_side_effects(op) or callees(op) for op in cond.body.ops):
-            _rotate(compilation, sharers, cond, body)
+        # The copies of a repeated body share both functions. Any other user would need them as they are.
+        if all(users[name] == loops for name in names) and (tests := _costly_tests(cond)):
+            _rotate(compilation, loops, cond, body, tests)
 
 
-def _rotate(compilation: Compilation, loops: Sequence[TableOp], cond: FuncOp, body: FuncOp) -> None:
-    tester = cond.clone()
-    tests, copies = (list(dict.fromkeys(conjuncts(returned(x)[0], Facts()))) for x in (cond, tester))
-    terminator(tester).operands = copies
-    large = {x.index for x in cond.args if _may_be_large(x)}
-    if not (moved := [at for at in range(len(tests)) if backward_slice(tester, [at]).arguments & large]):
-        return
-    terminator(tester).operands = [copies[at] for at in moved]
+def _costly_tests(cond: FuncOp) -> list[SSAValue]:
+    """The conjuncts that need a large tensor, of a condition that has no effect and runs no function."""
+    costly = set[SSAValue](filter(_may_be_large, cond.args))
+    for op in cond.body.ops:
+        if has_side_effects(op) or callees(op):
+            return []
+        if not costly.isdisjoint(op.operands):
+            costly.update(op.results)
+    tests = dict.fromkeys(conjuncts(returned(cond)[0], Facts()))
+    return [test for test in tests if test in costly and test.type == _ANSWER.type]
+
+
+def _rotate(
+    compilation: Compilation, loops: Sequence[TableOp], cond: FuncOp, body: FuncOp, tests: Sequence[SSAValue]
+) -> None:
+    tester = cond.clone(copies := dict[SSAValue, SSAValue]())
+    terminator(tester).operands = [copies[test] for test in tests]
     drop_dead_ops(tester.body.block)
     for loop in loops:
         _carry(compilation, loop, copy_body(tester, loop.operands, loop))
     terminator(body).operands = [*returned(body), *copy_body(tester, returned(body), terminator(body))]
-    for at in moved:
+    for test in tests:
         _add_answer(compilation, body)
-        tests[at].replace_all_uses_with(_add_answer(compilation, cond))
+        test.replace_all_uses_with(_add_answer(compilation, cond))
     drop_dead_ops(cond.body.block)
 
 
