@@ -13,7 +13,7 @@ from gradlower.dialects.operation import effect_of
 from gradlower.dialects.state import CALL_ONCE
 from gradlower.dialects.table import Effect
 
-CHECKS = ("tf.Assert", "tf.CheckNumerics")
+CHECKS = ("tf.Assert", "tf.CheckNumerics", "tf.CheckNumericsV2")
 
 
 class Effects:

@@ -15,6 +15,7 @@ from gradlower.checker.instances import MAIN, Instance
 from gradlower.checker.report import Labelled, Refuted
 from gradlower.checker.seeds import MISFITS
 from gradlower.dialects.dtypes import Array
+from gradlower.dialects.state import SCRATCH
 from gradlower.dialects.tensor import Tensor
 from gradlower.errors import LoweringError, RuleError
 from gradlower.interpreter import Interpreter
@@ -60,7 +61,8 @@ def outcome(interpreter: Interpreter, inputs: Sequence[Array]) -> list[Array]:
     """The results, with lists taken apart, and then what the variables hold."""
     interpreter.variables.clear()
     results = interpreter.call(MAIN, inputs)
-    return list(_arrays_in([results, [array for _, array in sorted(interpreter.variables.items())]]))
+    state = [array for name, array in sorted(interpreter.variables.items()) if not name.startswith(SCRATCH)]
+    return list(_arrays_in([results, state]))
 
 
 def _arrays_in(value: Any) -> Iterator[Array]:

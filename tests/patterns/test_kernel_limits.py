@@ -171,8 +171,13 @@ def test_empty_tensors(name):
     check(WITH_NO_ELEMENTS[name], [2, 3])
 
 
-def test_check_numerics_stops_the_run():
-    source = exported(lambda x: tf.debugging.check_numerics(x * x, "loss"), tf.TensorSpec([2]))
+@pytest.mark.parametrize("is_used", [True, False])
+def test_check_numerics_stops_the_run(is_used):
+    def square(x):
+        checked = tf.debugging.check_numerics(x * x, "loss")
+        return checked if is_used else x * x
+
+    source = exported(square, tf.TensorSpec([2]))
     for bad in (np.nan, 1e30):
         x = np.float32([1, bad])
         with pytest.raises(gradlower.GradlowerError, match="loss: the tensor holds"):

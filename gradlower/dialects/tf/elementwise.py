@@ -9,7 +9,7 @@ import numpy as np
 
 from gradlower.dialects.dtypes import ANY, BF16, C64, COMPLEX, F32, FLOAT, INEXACT, NUMBER, REAL, Array, DType
 from gradlower.dialects.sizes import IllTyped, Shape, broadcast_shapes, same_shape
-from gradlower.dialects.table import Row, op
+from gradlower.dialects.table import Effect, Row, op
 from gradlower.dialects.tensor import Tensor
 
 Kernel = Callable[..., Any] | None
@@ -140,7 +140,15 @@ TABLE = [
     unary("Erfc", by_element(math.erfc), FLOAT),
     unary("Rint", takes=FLOAT),
     op("IsNan IsInf IsFinite", "x -> bool", common_shape, takes=FLOAT, families="unary"),
-    op("CheckNumerics CheckNumericsV2", "x -> T", common_shape, _check_numerics, takes=FLOAT, message=""),
+    op(
+        "CheckNumerics CheckNumericsV2",
+        "x -> T",
+        common_shape,
+        _check_numerics,
+        takes=FLOAT,
+        effect=Effect.WRITE,
+        message="",
+    ),
     op("Real", "x -> Tout", common_shape, lambda x: x.real, takes=COMPLEX, Tout=F32),
     op("Imag", "x -> Tout", common_shape, lambda x: x.imag, takes=COMPLEX, Tout=F32),
     op("ComplexAbs", "x -> Tout", common_shape, np.abs, takes=COMPLEX, Tout=F32),

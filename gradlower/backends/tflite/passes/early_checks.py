@@ -1,4 +1,4 @@
-"""Makes a call with bad labels or indices fail before it changes a variable.
+"""Makes a call with bad labels, indices or numbers fail before it changes a variable.
 
 No builtin asserts. The checks are the lookups that fail on an index out of range, and the reshapes that fail
 on the wrong number of labels.
@@ -25,6 +25,8 @@ from gradlower.dialects.tensor import Tensor
 from gradlower.passes.compilation import Compilation
 from gradlower.rules.driver import erase, is_dead
 
+_CHECKED = f"{SCRATCH}checked"  # See patterns/targets/lib/checks.rules.
+
 
 def pin_label_reshapes(compilation: Compilation) -> None:
     """Keeps the reshape that counts the labels. The rules would leave an unknown size to the runtime."""
@@ -39,21 +41,38 @@ def pin_label_reshapes(compilation: Compilation) -> None:
 
 def run_checks_first(compilation: Compilation) -> None:
     """Moves the checks of a signature's inputs ahead of its assignments. Expects the final order of ops."""
+    explicit = _explicit_checks(compilation)
     for entry in compilation.entries:
         _size_labels_from_inputs(entry, compilation.facts_of(entry))
-        if hoisted := _hoist_checks(entry, compilation.module):
-            entry.body.block.insert_ops_after(_barrier(entry, list(_checks(entry))), hoisted[-1])
+        checks = [*_checks(entry), *explicit[entry]]
+        if hoisted := _hoist_checks(entry, checks, compilation.module):
+            entry.body.block.insert_ops_after(_barrier(entry, checks), hoisted[-1])
 
 
 def hoist_checks(compilation: Compilation) -> None:
     """Moves the checks ahead of the assignments, for a runtime that keeps the order of ops."""
+    explicit = _explicit_checks(compilation)
     for entry in compilation.entries:
-        _hoist_checks(entry, compilation.module)
+        _hoist_checks(entry, [*_checks(entry), *explicit[entry]], compilation.module)
 
 
-def _hoist_checks(entry: FuncOp, module: ModuleOp) -> list[Operation]:
+def _explicit_checks(compilation: Compilation) -> dict[FuncOp, list[Operation]]:
+    """The lookups that stand for `tf.CheckNumerics`. Drops the assignments that have kept them so far."""
+    checks: dict[FuncOp, list[Operation]] = {function: [] for function in compilation.functions}
+    for function, found in checks.items():
+        for op in [op for op in function.body.ops if variable_accessed(op) == _CHECKED]:
+            handle, lookup = (operand.owner for operand in op.operands)
+            assert isinstance(handle, Operation) and isinstance(lookup, Operation)
+            function.body.block.erase_op(op)
+            found.append(lookup)
+            if is_dead(handle):
+                erase(handle)
+    return checks
+
+
+def _hoist_checks(entry: FuncOp, checks: Sequence[Operation], module: ModuleOp) -> list[Operation]:
     """Gives the ops that now come first."""
-    if not (checks := list(_checks(entry))) or not may_assign([entry], functions_of(module)):
+    if not checks or not may_assign([entry], functions_of(module)):
         return []
     *ops, _ = entry.body.ops
     needed = _needed_by([*checks, *(op for op in ops if op.name == "tfl.call_once")], ops, module)
