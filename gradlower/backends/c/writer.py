@@ -13,7 +13,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from gradlower.analysis.liveness import Orders
+from gradlower.analysis.liveness import Orders, Routine
 from gradlower.analysis.placement import CALLED, Placement
 from gradlower.backends.c.description import description_of
 from gradlower.backends.c.formulas import c_type, literals
@@ -23,6 +23,7 @@ from gradlower.backends.c.kernels import KernelText
 from gradlower.backends.c.loops import block
 from gradlower.backends.c.memory import StateAndScratch
 from gradlower.backends.c.names import quoted
+from gradlower.backends.c.register_tiles import CACHE_BYTES
 from gradlower.backends.c.scratch import Schedule, schedule_of, scratch_of
 from gradlower.backends.c.threads import SHARED_STEPS
 from gradlower.backends.c.tracing import Tracer, assigned_by, shape_of
@@ -77,7 +78,15 @@ def memory_of_c(compilation: Compilation, with_code: Sequence[FuncOp]) -> Memory
         return StateAndScratch(schedules, interface.state_bytes, spares_memory)
 
     fastest = model(spares_memory=False)
-    return fastest if budget is None or fastest.adopt({}).total <= budget else model(spares_memory=True)
+    may_have_copies = any(_largest_buffer(x) >= CACHE_BYTES for x in fastest.signatures.values())
+    if budget is not None and may_have_copies and fastest.adopt({}).total > budget:
+        return model(spares_memory=True)
+    return fastest
+
+
+def _largest_buffer(routine: Routine) -> int:
+    inner = (_largest_buffer(x) for task in routine.tasks for x in task.calls)
+    return max([0, *routine.sizes.values(), *inner])
 
 
 def write_c(compilation: Compilation, with_code: Sequence[FuncOp], stem: str) -> CFiles:
