@@ -10,8 +10,8 @@ from xdsl.ir import OpResult, SSAValue
 from gradlower.analysis.facts import Facts
 from gradlower.dialects.sizes import Dim, Size
 
+NO_END = 2**31 - 1  # The steps that are left of a loop without a known bound.
 # For `counter OP end`: the direction in which the counter must move, and whether it also runs at `end`.
-NO_END = 2**31 - 1  # Where a counter starts that only counts down so that it can end an inner loop.
 _COMPARISONS = {"tf.Less": (1, 0), "tf.LessEqual": (1, 1), "tf.Greater": (-1, 0), "tf.GreaterEqual": (-1, 1)}
 
 

@@ -21,6 +21,7 @@ from gradlower.backends.c.register_tiles import (
     tiles_for,
 )
 from gradlower.backends.c.steps import Step, sum_of
+from gradlower.rules.helpers.axes import largest_factor
 
 
 class _TileSums(NamedTuple):
@@ -85,7 +86,10 @@ def _shared_by_rows(node: Node, rows: Rows, columns: Loop) -> list[Ref]:
 
 
 def _outer_loops(step: Step, node: Node, rows: Rows, columns: Loop, row: For) -> list[tuple[For, Loop]]:
-    """Row by row, results are written in order. But each reads one operand again, which must be cached."""
+    """Row by row, results are written in order. But each reads one operand again, which must be cached.
+
+    Also tells `step` how the position of a loop over panels is spelt.
+    """
     by_column, terms = moves_along(node.loads, columns), math.prod(x.size for x in node.summed)
     reused = sum(
         columns.size * terms * x.buffer.dtype.numpy.itemsize for x in _shared_by_rows(node, rows, columns)
@@ -104,7 +108,7 @@ def _outer_loops(step: Step, node: Node, rows: Rows, columns: Loop, row: For) ->
     down.append((row, rows.blocked or columns))
     across = [(For("column", columns.size, "WIDTH"), columns)]
     if panels:  # All rows pass over a strip of as many panels as the cache holds.
-        width = max((n for n in range(1, CACHE_BYTES // reused + 1) if panels.size % n == 0), default=1)
+        width = largest_factor(panels.size, max(1, CACHE_BYTES // reused))
         step.indices[panels] = f"(strip * {width} + panel)"
         strip, panel = For("strip", panels.size // width), For("panel", width)
         return [*batches, (strip, panels), *down, (panel, panels), *across]

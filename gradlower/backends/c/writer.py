@@ -70,18 +70,15 @@ def memory_of_c(compilation: Compilation, with_code: Sequence[FuncOp]) -> Memory
     interface = Interface.of("model", with_code, reachable(module, compilation.entries), {}, ())
 
     def model(spares_memory: bool) -> StateAndScratch:
-        writer, calls = (
-            _Writer(module, interface, None, spares_memory),
-            zip(with_code, interface.calls, strict=True),
-        )
+        writer = _Writer(module, interface, None, spares_memory)
+        calls = zip(with_code, interface.calls, strict=True)
         schedules = {call.key: writer.schedule(entry, call.inputs, call.outputs) for entry, call in calls}
         return StateAndScratch(schedules, interface.state_bytes, spares_memory)
 
     fastest = model(spares_memory=False)
-    may_have_copies = any(_largest_buffer(x) >= CACHE_BYTES for x in fastest.signatures.values())
-    if budget is not None and may_have_copies and fastest.adopt({}).total > budget:
-        return model(spares_memory=True)
-    return fastest
+    if budget is None or all(_largest_buffer(x) < CACHE_BYTES for x in fastest.signatures.values()):
+        return fastest  # Without a large buffer, there is no such copy.
+    return fastest if fastest.adopt({}).total <= budget else model(spares_memory=True)
 
 
 def _largest_buffer(routine: Routine) -> int:

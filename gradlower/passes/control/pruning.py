@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import SSAValue
 
 from gradlower.analysis.facts import Facts
 from gradlower.analysis.slices import backward_slice, loop_slice
 from gradlower.dialects.functions import callees, functions_of, reachable, terminator
 from gradlower.dialects.operation import TableOp, create_op, has_side_effects
+from gradlower.dialects.tensor import Tensor
 from gradlower.passes.compilation import Compilation
 
 
@@ -47,7 +48,7 @@ def _prune(function: FuncOp, functions: Mapping[str, FuncOp], facts: Facts) -> N
                 results = [[0], used]
             for callee, kept in zip(inner, results, strict=True):
                 _narrow(callee, arguments, kept, functions, facts)
-            _replace(op, operands, used, facts)
+            rebuild(op, [op.operands[at] for at in operands], [op.results[at] for at in used], facts)
     function.update_function_type()
 
 
@@ -66,15 +67,20 @@ def _narrow(
     function.update_function_type()
 
 
-def _replace(op: TableOp, operands: Sequence[int], results: Sequence[int], facts: Facts) -> None:
+def rebuild(
+    op: TableOp,
+    operands: Sequence[SSAValue],
+    kept: Sequence[SSAValue],
+    facts: Facts,
+    added: Sequence[Tensor] = (),
+) -> None:
+    """Replaces a loop or a branch by one with these operands, some of its results, and then `added` ones."""
     assert op.parent
-    kept = [op.results[index] for index in results]
-    narrower: Operation = create_op(
-        op.row, [op.operands[index] for index in operands], op.attrs, [x.type for x in kept], op.location
-    )
-    narrower.attributes = dict(op.attributes)
-    facts.record(narrower, [facts[result] for result in kept])
-    op.parent.insert_op_before(narrower, op)
-    for old, new in zip(kept, narrower.results, strict=True):
+    types = [*(x.type for x in kept), *(x.type for x in added)]
+    rebuilt = create_op(op.row, operands, op.attrs, types, op.location)
+    rebuilt.attributes = dict(op.attributes)
+    facts.record(rebuilt, [*facts.of(kept), *added])
+    op.parent.insert_op_before(rebuilt, op)
+    for old, new in zip(kept, rebuilt.results[: len(kept)], strict=True):
         old.replace_all_uses_with(new)
     op.parent.erase_op(op)

@@ -17,9 +17,10 @@ from gradlower.analysis.memory import bytes_of
 from gradlower.analysis.trip_counts import conjuncts
 from gradlower.dialects.dtypes import BOOL
 from gradlower.dialects.functions import callees, functions_of, returned, terminator
-from gradlower.dialects.operation import TableOp, create_op, has_side_effects
+from gradlower.dialects.operation import TableOp, has_side_effects
 from gradlower.dialects.tensor import Tensor
 from gradlower.passes.compilation import Compilation
+from gradlower.passes.control.pruning import rebuild
 from gradlower.passes.inlining import copy_body
 from gradlower.rules.driver import drop_dead_ops
 
@@ -62,7 +63,10 @@ def _rotate(
     terminator(tester).operands = [copies[test] for test in tests]
     drop_dead_ops(tester.body.block)
     for loop in loops:
-        _carry(compilation, loop, copy_body(tester, loop.operands, loop))
+        caller, answers = loop.parent_op(), copy_body(tester, loop.operands, loop)
+        assert isinstance(caller, FuncOp)
+        facts = compilation.facts_of(caller)
+        rebuild(loop, [*loop.operands, *answers], loop.results, facts, [_ANSWER] * len(tests))
     terminator(body).operands = [*returned(body), *copy_body(tester, returned(body), terminator(body))]
     for test in tests:
         _add_answer(compilation, body)
@@ -80,16 +84,3 @@ def _add_answer(compilation: Compilation, function: FuncOp) -> SSAValue:
     compilation.facts_of(function)[argument] = _ANSWER
     function.update_function_type()
     return argument
-
-
-def _carry(compilation: Compilation, loop: TableOp, answers: Sequence[SSAValue]) -> None:
-    function, types = loop.parent_op(), [*loop.result_types, *(_ANSWER.type for _ in answers)]
-    assert isinstance(function, FuncOp)
-    wider = create_op(loop.row, [*loop.operands, *answers], loop.attrs, types, loop.location)
-    wider.attributes = dict(loop.attributes)
-    facts = compilation.facts_of(function)
-    facts.record(wider, [*facts.of(loop.results), *(_ANSWER for _ in answers)])
-    function.body.block.insert_op_before(wider, loop)
-    for old, new in zip(loop.results, wider.results, strict=False):
-        old.replace_all_uses_with(new)
-    function.body.block.erase_op(loop)
